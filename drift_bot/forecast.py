@@ -14,7 +14,6 @@ from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, numbers
 from drift_bot.core.config.load import suggest
@@ -23,6 +22,7 @@ from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
 from drift_bot.core.progress import Progress
 from drift_bot.core.secrets import redact
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 from drift_bot.editors.edit import Edit, Others
 from drift_bot.editors.relock import ecosystem_name, has_dependencies, releases, relocked
 from drift_bot.measure import stored
@@ -143,9 +143,7 @@ def _was_ignored(edit: Edit, side: Observation) -> bool:
 
 
 def _versions(side: Observation, name: str) -> tuple[str, ...]:
-    if side.inventory and name in side.inventory.packages:
-        return side.inventory.packages[name].versions
-    return ()
+    return side.inventory.versions(name) if side.inventory else ()
 
 
 # The upgrades that a user names
@@ -171,6 +169,7 @@ def _installed(upgrades: Mapping[str, str], inventory: Inventory) -> dict[str, s
 
 
 def _require_known(upgrades: Mapping[str, str], inventories: list[Inventory | None]) -> None:
+    """Refuse an upgrade of a package that no target has, which is mostly a slip in its name."""
     known = set[str]().union(*(inventory.packages for inventory in inventories if inventory))
     for name in upgrades:
         # A target that does not install may be the one that has it.
@@ -227,7 +226,7 @@ def _with_forecasts(
 
 
 class _ReleaseSearch:
-    """Each release is listed and measured once, whichever entries ask for it."""
+    """Bisects one target's culprits. A release is measured once, whichever entries ask for it."""
 
     def __init__(self, checker: TargetChecker, base: Observation, moves: _Moves) -> None:
         self._observer = checker.observer
@@ -254,6 +253,7 @@ class _ReleaseSearch:
         return f"<{first.first_drifting}"
 
     def _first_drift(self, name: str, entry: str) -> FirstDrift:
+        """Search one package's releases, for the first that changes what this entry sends."""
         try:
             versions = self._releases(name)
         except DriftBotError as error:
@@ -261,7 +261,8 @@ class _ReleaseSearch:
             return FirstDrift(name=name, note=note)
         seen = bisect(versions, lambda version: self._drifts(name, version, entry))
         safe = tuple(version for version in versions if seen.get(version) is False)
-        found = FirstDrift(name=name, safe=safe, newest_safe=(self._moves[name][0], *safe)[-1])
+        locked, _ = self._moves[name]
+        found = FirstDrift(name=name, safe=safe, newest_safe=safe[-1] if safe else locked)
         if drifting := tuple(filter(seen.get, versions)):
             start = versions.index(safe[-1]) + 1 if safe else 0
             between = tuple(versions[start : versions.index(drifting[0])])
@@ -271,6 +272,7 @@ class _ReleaseSearch:
         return replace(found, note="No newer release could be measured.")
 
     def _drifts(self, name: str, version: str, entry: str) -> bool | None:
+        """Tell whether a release drifts for this entry. Return None if that cannot be told."""
         verdicts = self._verdicts(name, version)
         if not verdicts or verdicts.get(entry) == "error":
             return None

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER, WITHIN, Inventory, changed_names, numbers
 from drift_bot.blame.units import group
@@ -24,6 +23,7 @@ from drift_bot.core.errors import DriftBotError, InputError, Undetermined
 from drift_bot.core.files import FORMAT
 from drift_bot.core.progress import Progress
 from drift_bot.core.secrets import redact
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 from drift_bot.ecosystems.registry import range_rule
 from drift_bot.editors.edit import Edit
 from drift_bot.editors.relock import relocked
@@ -35,6 +35,7 @@ from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.report.bot_rules import bound_between, dependabot_rule, renovate_rule
 from drift_bot.report.codec import load_report
 from drift_bot.report.model import Report
+from drift_bot.report.phrases import series
 from drift_bot.report.policy import exit_code, judged
 
 # The packages to hold, each with its bound where a forecast has found one.
@@ -44,7 +45,6 @@ _Steps = list[tuple[Plan, Edit]]
 # The ways to make the edits, gentlest first. In Node, a package's private copy may be what drifts,
 # and a range may let in a patch that drifts too.
 _ATTEMPTS: list[dict[str, object]] = [{}, {"every_copy": True}, {"every_copy": True, "bound": None}]
-_MOST_NAMED = 5
 
 
 class HoldOptions(Struct, frozen=True):
@@ -116,8 +116,8 @@ def hold(
         writes = not options.dry_run and not exit_code(report)
         if writes:
             _write(repository, head, tried[-1])
-        plain = ("--no-color", "--no-ext-diff", "--no-textconv")
-        diff = repository.git("diff", *plain, head.commit, tried[-1].commit)
+        as_text = ("--no-color", "--no-ext-diff", "--no-textconv")
+        diff = repository.git("diff", *as_text, head.commit, tried[-1].commit)
 
     bounds = {package.name: package.bound or f"<={package.version}" for package in held.values()}
     bounds.pop(INTERPRETER, None)
@@ -161,14 +161,16 @@ def _steps(
 ) -> _Steps:
     """Work out the edits for each install. Targets that share one also share its edits."""
     spellings: _Wanted = dict.fromkeys([*named, *map(canonicalize_name, named)])
-    installs: dict[Hashable, tuple[str, _Wanted]] = {}
+    first_targets: dict[Hashable, str] = {}
+    installs: dict[str, _Wanted] = {}  # each under the name of the first target that has it
     for target, plan in plans.head.items():
         if wanted := culprits.get(target, spellings):
-            installs.setdefault(sharing_key(plan), (target, {}))[1].update(wanted)
+            first = first_targets.setdefault(sharing_key(plan), target)
+            installs.setdefault(first, {}).update(wanted)
 
     steps = []
     updated = set()
-    for target, wanted in installs.values():
+    for target, wanted in installs.items():
         old_plan, new_plan = plans.pair(target)
         old, new = install(bench, old_plan).inventory(), install(bench, new_plan).inventory()
         updated.update(changed_names(old, new))
@@ -187,6 +189,7 @@ def _edits(base: Inventory, head: Inventory, wanted: _Wanted) -> list[Edit]:
     names = wanted.keys() & changed_names(base, head)
     for name in sorted(names):
         _require_version(name, base, head)
+    # A unit is a set of packages that can only move together. One that forces a held one stays too.
     update = group(base, head, range_rule(head), nests=head.nests)
     units = {key for key, unit in update.units.items() if names & (unit.members | unit.followers)}
     units |= {key for key, unit in update.units.items() if unit.forces & units}
@@ -240,10 +243,11 @@ def _users(head: Inventory, name: str, *versions: str) -> tuple[str, ...]:
     everyone = set()
     users = set()
     for user, package in head.packages.items():
-        for need in (need for need in package.needs if need.name == name):
-            everyone.add(user)
-            if any(accepts(need.spec, version) for version in versions):
-                users.add(user)
+        for need in package.needs:
+            if need.name == name:
+                everyone.add(user)
+                if any(accepts(need.spec, version) for version in versions):
+                    users.add(user)
     return () if users == everyone else tuple(sorted(users))
 
 
@@ -281,15 +285,17 @@ def _still_moving(report: Report) -> set[str]:
 
 def _require_clean(root: Path) -> None:
     """Refuse a dirty tree, so that `git diff` shows the hold alone and `git restore` undoes it."""
-    for selector, message in {
-        "--diff-filter=U": "git has unresolved conflicts in {}. Finish or abort that merge first.",
-        "HEAD": "there are uncommitted changes in {}. Commit or stash them first.",
-    }.items():
-        listed = os.fsdecode(git(root, "diff", "--name-only", "-z", selector, "--"))
-        names = list(dict.fromkeys(listed.split("\0")[:-1]))
-        if names:
-            more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-            raise InputError(message.format(", ".join(names[:_MOST_NAMED]) + more))
+    if names := _changed_files(root, "--diff-filter=U"):
+        remedy = "Finish or abort that merge first."
+        raise InputError(f"git has unresolved conflicts in {names}. {remedy}")
+    if names := _changed_files(root, "HEAD"):
+        raise InputError(f"there are uncommitted changes in {names}. Commit or stash them first.")
+
+
+def _changed_files(root: Path, selector: str) -> str:
+    """Name the first few files that `git diff` lists."""
+    listed = os.fsdecode(git(root, "diff", "--name-only", "-z", selector, "--"))
+    return str(series(dict.fromkeys(listed.split("\0")[:-1])))
 
 
 def _write(repository: Repository, head: Revision, held: Revision) -> None:

@@ -10,9 +10,8 @@ import msgspec
 from drift_bot.blame.inventory import Inventory, Need, Package, merged, reachable_from
 from drift_bot.core import parse
 from drift_bot.ecosystems import compiled, paths
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, document, table, texts
-from drift_bot.ecosystems.protocol import Ecosystem, Installer, Packages, Project
+from drift_bot.ecosystems.protocol import Ecosystem, InstallContext, Installer, Packages, Project
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, ancestors, join, parent
 
@@ -32,6 +31,7 @@ class Crate(msgspec.Struct, frozen=True):
 
     @property
     def needs(self) -> list[str]:
+        """The names of its dependencies."""
         return [entry.partition(" ")[0] for entry in self.dependencies]
 
     @property
@@ -56,9 +56,8 @@ def own_crates(context: InstallContext) -> dict[str, str]:
 def used(context: InstallContext) -> list[Crate]:
     """List the target's crate and all that it needs, by the lock as Cargo last wrote it."""
     lock = context.root / "Cargo.lock"
-    if not lock.exists():
-        return []
-    locked = _crates(lock.read_bytes())
+    locked = _crates(lock.read_bytes()) if lock.exists() else []
+    # A crate's `dependencies` name another by its name alone, or by its name and version.
     by_entry: dict[str, list[Crate]] = {}
     for crate in locked:
         for entry in (crate.name, f"{crate.name} {crate.version}"):
@@ -112,8 +111,9 @@ def _inventory(context: InstallContext, runtime: str | None) -> Inventory:
         # Cargo has brought the lock up to date with the manifest, if it was not.
         if has_lock and crate.source and (crate.name, crate.version) not in committed:
             unmet.add(f"{crate.name} {crate.version}")
-    whole = Inventory({}, frozenset(direct), runtime, locked=has_lock and not unmet, complete=False)
-    return merged([whole, Inventory({}, unmet=tuple(sorted(unmet))), *parts])
+    is_locked = has_lock and not unmet
+    whole = Inventory({}, frozenset(direct), runtime, locked=is_locked, unmet=tuple(sorted(unmet)))
+    return merged([whole, *parts])  # this joins the several versions of one crate
 
 
 @lru_cache(maxsize=256)
@@ -125,8 +125,7 @@ def _project(revision: Revision, folder: str) -> Project:
     for section in _sections(declared):
         # A dependency can be renamed, and `package` then gives its real name.
         needs.update(str(dig(section, key, "package") or key) for key in section)
-    patterns = [texts(dig(declared, "workspace", key)) for key in ("members", "exclude")]
-    members = paths.workspace_members(revision, file, *patterns)
+    members = paths.workspace_members(revision, file, table(declared, "workspace"))
     name = str(dig(declared, "package", "name") or "")
     return Project(file in revision.files, name, needs, bool(declared.get("dependencies")), members)
 
@@ -138,6 +137,7 @@ def _sections(declared: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _follow(walk: InputWalk, file: str) -> None:
+    """Add the crates that a manifest takes from folders of the repository."""
     declared = document(walk.revision, file)
     folder = parent(file)
     own = texts([*_sections(declared), declared.get("patch")], "path")
@@ -154,6 +154,7 @@ def _follow(walk: InputWalk, file: str) -> None:
 def _add_inputs(walk: InputWalk) -> None:
     walk.add_lock()
     walk.add_settings(_CONFIG, "rust-toolchain", "rust-toolchain.toml")
+    # Cargo's settings can replace a registry with a folder of vendored crates.
     for folder in ancestors(walk.plan.target.folder):
         sources = document(walk.revision, folder, _CONFIG).get("source")
         walk.add_paths(join(folder, path) for path in texts(sources, "directory", "local-registry"))

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from drift_bot.blame.inventory import Inventory
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.environment import with_path
-from drift_bot.ecosystems.protocol import Packages
+from drift_bot.ecosystems.protocol import InstallContext, InstallPlan, Packages
 
 
 def toolchain(plan: InstallPlan, program: str = "") -> Path | None:
@@ -33,8 +32,9 @@ def prepare(context: InstallContext) -> InstallContext:
 
 
 class CompiledPackages(Struct, frozen=True):
+    """A tree's Go modules or Rust crates, and the toolchain that builds with them."""
+
     listed: Inventory
-    """It must not claim to be complete: a manifest also sets features and language versions."""
     programs: list[Path] = []
     """The folder of the real toolchain. A version manager's shims would not work without HOME."""
     env: Mapping[str, str] = {}
@@ -44,7 +44,8 @@ class CompiledPackages(Struct, frozen=True):
         return dataclasses.replace(tree, env=with_path({**tree.env, **self.env}, self.programs))
 
     def inventory(self) -> Inventory:
-        return self.listed
+        # A manifest also sets features and language versions, which no list of packages shows.
+        return replace(self.listed, complete=False)
 
     def graft(self, donor: Packages, names: Collection[str]) -> None:
         if self.listed.packages.keys() & names:

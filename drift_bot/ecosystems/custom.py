@@ -12,10 +12,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from drift_bot.blame.inventory import Package, oldest_first
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.node.ecosystem import NodePackages
 from drift_bot.ecosystems.node.packages import copies_in
-from drift_bot.ecosystems.protocol import Installer, Packages, Recipe
+from drift_bot.ecosystems.protocol import InstallContext, Installer, Packages, Recipe
 from drift_bot.ecosystems.python import ecosystem as python
 from drift_bot.ecosystems.python import pip
 from drift_bot.ecosystems.python.venv import Venv, venv_of
@@ -82,12 +81,13 @@ def packages_elsewhere(root: Path, skipped: set[Path]) -> dict[str, Package]:
     """Find the packages that a command left anywhere below `root`. No mix can swap them."""
     versions: dict[str, set[str]] = {}
     for top, folders, files in os.walk(root):
-        for name, version in list(_packages_in(Path(top), folders)):
+        found = list(_packages_in(Path(top), folders))
+        for name, version in found:
             versions.setdefault(name, set()).add(version)
-            # What lies inside a package is its own business, but `pip install --target .` mixes
-            # packages with the source.
-            if not files:
-                folders.clear()
+        # A folder of nothing but packages is not searched any deeper. One that also has files may
+        # be the project's source, as after `pip install --target .`.
+        if found and not files:
+            folders.clear()
         folders[:] = [name for name in folders if Path(top, name) not in skipped]
     return {name: Package(oldest_first(seen), swappable=False) for name, seen in versions.items()}
 

@@ -1,7 +1,8 @@
 """Lenient reading of manifests. One that is malformed is for its installer to refuse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from drift_bot.core import parse
@@ -24,6 +25,12 @@ def _parse(text: str, parser: Callable[[str], Any]) -> dict[str, Any]:
         return table(text and parser(text))
     except parse.Malformed:
         return {}
+
+
+@lru_cache
+def facts(name: str) -> dict[str, Any]:
+    """Parse one of this package's own tables of facts."""
+    return parse.toml((Path(__file__).parent / name).read_bytes())
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -58,9 +65,12 @@ def strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def texts(value: Any, *under: str) -> list[str]:
-    """List every string inside `value`, or only those whose nearest key is one of `under`."""
+    """List every string inside `value`, or only those whose nearest key is one of `under`.
+
+    The key "" stands for none: `texts(value, "")` leaves out whatever is inside a table.
+    """
     return [text for key, text in strings(value) if key in under or not under]
 
 
-def without(declared: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+def without(declared: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
     return {key: value for key, value in declared.items() if key not in keys}

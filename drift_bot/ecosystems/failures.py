@@ -3,11 +3,10 @@
 import re
 import signal
 from collections.abc import Sequence
-from pathlib import Path
 
-from drift_bot.core import parse
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Finished
+from drift_bot.ecosystems.documents import facts
 
 # This is how a shell or npm passes on that the system killed its child, mostly for want of memory.
 _SHELL_SIGNAL_BASE = 128
@@ -37,13 +36,15 @@ class Unresolvable(Unbuildable):
     """No set of versions satisfies the requirements of the project, or of a package's build."""
 
 
-# The causes in failures.toml that say nothing of the project, in the order in which they are tried.
-_NOT_THE_PROJECTS_FAULT = (
+# The causes in failures.toml, in the order in which they are tried.
+_CAUSES = (
     ("full_disk", Undetermined, "the disk is full"),
     ("no_memory", Undetermined, "memory ran out"),
     ("stale_lock", StaleLock, "the lock file does not satisfy the manifest; lock again"),
     ("outage", Outage, "the registry could not be reached, or refused us"),
     ("no_program", Undetermined, "a program that it needs is missing"),
+    ("no_solution", Unresolvable, ""),
+    ("no_build", Unbuildable, ""),
 )
 
 
@@ -56,34 +57,29 @@ def classify(action: str, done: Finished) -> DriftBotError:
     said = (done.stdout + b"\n" + done.stderr).decode(errors="replace")
     # Installers wrap a long message. They indent what follows, or leave a space at the break.
     said = re.sub(r" *\n[ \t│]+| +\n", " ", said)
-    signs = parse.toml(Path(__file__).with_suffix(".toml").read_bytes())
-    found = {cause: re.search("|".join(signs[cause]), said, re.MULTILINE) for cause in signs}
-    release = _release_named(found["no_build"])
-
-    for cause, kind, reason in _NOT_THE_PROJECTS_FAULT:
-        if found[cause]:
-            error: DriftBotError = kind(f"{action} failed: {reason}", done.output)
-            # pip has the same words for an index that fails and for a release with no wheel.
-            if isinstance(error, Outage) and "from versions: none" in said:
-                error.release = release
-            return error
     message = f"{action} failed with exit code {done.code}"
-    if found["no_solution"]:
-        error = Unresolvable(message, done.output)
-    elif release:
-        error = Unbuildable(message, done.output)
-    else:
-        return Broken(message, done.output)
-    error.release = release
-    return error
+    for cause, kind, reason in _CAUSES:
+        if _sign_of(cause, said):
+            error = kind(f"{action} failed: {reason}" if reason else message, done.output)
+            # pip has the same words for an index that fails and for a release with no wheel.
+            may_lack_a_build = kind is not Outage or "from versions: none" in said
+            if isinstance(error, ReleaseFailure) and may_lack_a_build:
+                error.release = _release_named(said)
+            return error
+    return Broken(message, done.output)
 
 
-def _release_named(sign: re.Match[str] | None) -> tuple[str, str] | None:
-    if sign is None:
+def _sign_of(cause: str, said: str) -> re.Match[str] | None:
+    return re.search("|".join(facts("failures.toml")[cause]), said, re.MULTILINE)
+
+
+def _release_named(said: str) -> tuple[str, str] | None:
+    """Find the name and the version of the release that had no build."""
+    if not (sign := _sign_of("no_build", said)):
         return None
     name = next(filter(None, sign.groups()))
     # As in `kit==1.0`, `kit (1.0)`, `kit 1.0` and "`kit` (v1.0)".
-    version = re.search(rf"(?<![\w.-]){re.escape(name)}`?(?:==| \(?v?)(\d[\w.!+]*)", sign.string)
+    version = re.search(rf"(?<![\w.-]){re.escape(name)}`?(?:==| \(?v?)(\d[\w.!+]*)", said)
     return (name, version[1].rstrip(".")) if version else None
 
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from drift_bot.blame.inventory import Inventory, Need, Package, numbers
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems import compiled, paths
-from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.protocol import Ecosystem, Installer, Packages, Project
+from drift_bot.ecosystems.protocol import Ecosystem, InstallContext, Installer, Packages, Project
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import Revision, join, parent
 
 REPLACED_BY = " => "
+"""Joins a module's version to its replacement, in a package's `reference`."""
 
 
 class Module(NamedTuple):
@@ -43,10 +43,8 @@ def _directives(revision: Revision, file: str, verb: str) -> Iterator[tuple[list
 
 def modules(revision: Revision, folder: str) -> dict[str, Module]:
     """List the modules that a build uses. Since Go 1.17, go.mod has them all."""
-    work = paths.above(revision, folder, "go.work")[:1]
-    others = []
-    if work:
-        others = [member for member in _workspace(revision, work[0]) if member != folder]
+    work = paths.nearest(revision, folder, "go.work")
+    others = [member for member in _workspace(revision, work) if member != folder]
     found: dict[str, Module] = {}
     for member in (folder, *others):
         for words, comment in _directives(revision, join(member, "go.mod"), "require"):
@@ -56,7 +54,7 @@ def modules(revision: Revision, folder: str) -> dict[str, Module]:
             # A workspace builds with the highest version that any of its modules asks for.
             found[path] = known._replace(version=max(known.version, version, key=_precedence))
     # Of several replacements, the last one read wins.
-    for file in [join(member, "go.mod") for member in (*others, folder)] + work:
+    for file in [join(member, "go.mod") for member in (*others, folder)] + [work]:
         for (path, *only_version), new in _replacements(revision, file):
             if path in found and only_version in ([], [found[path].version]):
                 found[path] = found[path]._replace(replacement="@".join(new))
@@ -65,6 +63,7 @@ def modules(revision: Revision, folder: str) -> dict[str, Module]:
 
 
 def _precedence(version: str) -> tuple[list[int], bool, str]:
+    """Give a key to sort versions by, in which a pre-release comes before its release."""
     release, _, prerelease = version.partition("+")[0].partition("-")
     return numbers(release), not prerelease, prerelease
 
@@ -78,6 +77,7 @@ def _replacements(revision: Revision, file: str) -> Iterator[tuple[list[str], li
 
 
 def _workspace(revision: Revision, file: str) -> list[str]:
+    """List the folders that a go.work uses."""
     return [join(parent(file), words[0]) for words, _ in _directives(revision, file, "use")]
 
 
@@ -104,8 +104,7 @@ def _add_inputs(walk: InputWalk) -> None:
     root = walk.plan.recipe.root
     walk.add_lock()
     walk.files.update(walk.revision.below(join(root, "vendor")))
-    if work := paths.above(walk.revision, root, "go.work"):
-        walk.add_manifest(work[0])
+    walk.add_manifest(paths.nearest(walk.revision, root, "go.work"))
 
 
 def is_vendored(context: InstallContext) -> bool:
@@ -121,11 +120,11 @@ def _install(context: InstallContext) -> list[Packages]:
     packages = {}
     for path, (version, _, replacement) in used.items():
         reference = version + REPLACED_BY + replacement if replacement else ""
-        own = tuple(Need(name, "") for name in dict.fromkeys(needs.get(path, ())))
+        own = tuple(Need(name, "") for name in used if name in needs.get(path, ()))
         packages[path] = Package((version,), own, replacement, swappable=False, reference=reference)
     direct = frozenset(path for path in used if used[path].direct)
     if not has_go:
-        return [compiled.CompiledPackages(Inventory(packages, direct, complete=False))]
+        return [compiled.CompiledPackages(Inventory(packages, direct))]
 
     # Go is asked in the project, so that it answers for the toolchain that go.mod selects.
     asked = ("GOROOT", "GOVERSION", "GOMODCACHE", "GOPROXY")
@@ -137,23 +136,22 @@ def _install(context: InstallContext) -> list[Packages]:
         proxies.append(go["GOPROXY"])
     env = {"GOPROXY": ",".join(proxies), "GOFLAGS": "-modcacherw", "GOTOOLCHAIN": "local"}
     version = go["GOVERSION"].split()[0].removeprefix("go")
-    listed = Inventory(packages, direct, f"go {version}", complete=False)
+    listed = Inventory(packages, direct, f"go {version}")
     return [compiled.CompiledPackages(listed, [Path(go["GOROOT"], "bin")], env)]
 
 
-def _needs(context: InstallContext, used: dict[str, Module]) -> dict[str, list[str]]:
+def _needs(context: InstallContext, used: dict[str, Module]) -> dict[str, set[str]]:
     """Find which modules need which."""
     if not is_vendored(context):
         with contextlib.suppress(DriftBotError):
-            needs: dict[str, list[str]] = {}
+            needs: dict[str, set[str]] = {}
             for edge in context.run(["go", "mod", "graph"]).text.splitlines():
                 user, needed = (word.partition("@")[0] for word in edge.split())
-                if needed in used:
-                    needs.setdefault(user, []).append(needed)
+                needs.setdefault(user, set()).add(needed)
             return needs
     # With no graph to be had, any direct module may be the one that needs an indirect one.
-    indirect = [path for path in used if not used[path].direct]
-    return {path: indirect for path in used if used[path].direct}
+    indirect = {path for path in used if not used[path].direct}
+    return dict.fromkeys(used.keys() - indirect, indirect)
 
 
 # A project whose modules are all local has no go.sum.

@@ -12,9 +12,8 @@ from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.ecosystems import custom, paths
-from drift_bot.ecosystems.context import InstallPlan
 from drift_bot.ecosystems.documents import dig, document
-from drift_bot.ecosystems.protocol import Ecosystem, Installer, Recipe
+from drift_bot.ecosystems.protocol import Ecosystem, Installer, InstallPlan, Recipe
 from drift_bot.ecosystems.python.ecosystem import PYTHON
 from drift_bot.ecosystems.python.installers import SCRIPT
 from drift_bot.ecosystems.python.manifest import script_header
@@ -66,12 +65,13 @@ def _named(revision: Revision, name: str, folder: str) -> Recipe:
     if script_header(revision, script := lock.removesuffix(".lock")):
         return _script_recipe(revision, script)
     ecosystem, _ = _installer_of(revision, lock)
-    if manifests := paths.above(revision, folder, ecosystem.manifests[0]):
-        folder = parent(manifests[0])
+    if manifest := paths.nearest(revision, folder, ecosystem.manifests[0]):
+        folder = parent(manifest)
     return _recipe(revision, lock, folder)
 
 
 def _recipe(revision: Revision, lock: str, project: str) -> Recipe:
+    """Work out which installer takes a lock, and where it runs."""
     ecosystem, installer = _installer_of(revision, lock)
     root = parent(lock)
     if not installer.runs_beside_lock:
@@ -107,6 +107,7 @@ def _is_unsupported(lock: str) -> bool:
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
+    """Match a name against patterns in which `*` does not cross a slash."""
     same_depth = (pattern for pattern in patterns if pattern.count("/") == name.count("/"))
     return any(fnmatchcase(name, pattern) for pattern in same_depth)
 
@@ -139,6 +140,7 @@ def _obeys_header(target: Target, script: str) -> bool:
         words = command.words
         if command.program in ("uv", "pipx", "hatch", "pdm") and "run" in words:
             words = words[words.index("run") + 1 :]
+        # Pass over the runner's options, until the word that it runs.
         may_be_a_value = False
         for word in words:
             if posixpath.basename(word) == posixpath.basename(script):
@@ -159,11 +161,12 @@ def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
     languages = started or _written_in(revision, folder) or _ALL
     found: list[tuple[str, str]] = []
     for project in ancestors(folder):
-        candidates = _preferred(_candidates(revision, project, started), started)
-        own = [lock for lock in candidates if candidates[lock] in languages]
+        candidates = _candidates(revision, project, started)
+        locks = _preferred(candidates, started)
+        own = [lock for lock in locks if candidates[lock] in languages]
         # A lock of another language counts only in the target's own folder, and does not end
         # the search: it may be for a front end, or for what the target's command goes on to start.
-        found += [(lock, project) for lock in candidates if project == folder or lock in own]
+        found += [(lock, project) for lock in locks if project == folder or lock in own]
         if own or (found and not started):
             break
     if len(found) > 1:
@@ -195,22 +198,25 @@ def _written_in(revision: Revision, folder: str) -> list[Ecosystem]:
     return [ecosystem for ecosystem in _ALL if suffixes.intersection(ecosystem.source_suffixes)]
 
 
-def _preferred(candidates: dict[str, Ecosystem], started: list[Ecosystem]) -> dict[str, Ecosystem]:
+def _preferred(candidates: dict[str, Ecosystem], started: list[Ecosystem]) -> list[str]:
     """Drop Go's and Rust's locks unless they are meant, and the others if they are.
 
     They often stand beside Python or Node, for an extension or for a second program.
     """
-    primary = {lock: ecosystem for lock, ecosystem in candidates.items() if not ecosystem.secondary}
     if not started:
-        return primary or candidates
-    if all(ecosystem.secondary for ecosystem in started):
-        meant = {lock: ecosystem for lock, ecosystem in candidates.items() if ecosystem in started}
-        return meant or primary
-    return primary
+        return _primary(candidates) or list(candidates)
+    meant = [lock for lock in candidates if candidates[lock] in started]
+    if meant and all(ecosystem.secondary for ecosystem in started):
+        return meant
+    return _primary(candidates)
+
+
+def _primary(candidates: dict[str, Ecosystem]) -> list[str]:
+    return [lock for lock in candidates if not candidates[lock].secondary]
 
 
 def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> dict[str, Ecosystem]:
-    """Find the files that a project in `folder` could be installed from."""
+    """Find the files that a project in `folder` could be installed from, with their ecosystems."""
     usual = {ecosystem: _usual_locks(ecosystem, revision.files, folder) for ecosystem in _ALL}
     has_usual = any(locks for ecosystem, locks in usual.items() if not ecosystem.secondary)
     found: dict[str, Ecosystem] = {}
@@ -221,14 +227,15 @@ def _candidates(revision: Revision, folder: str, started: list[Ecosystem]) -> di
             locks = locks or _workspace_locks(ecosystem, revision, folder)
         found |= dict.fromkeys(locks, ecosystem)
 
-    for ecosystem in [ecosystem for ecosystem in usual if ecosystem not in found.values()]:
+    # An ecosystem with no lock here may still have a manifest to install from.
+    for ecosystem in [ecosystem for ecosystem in _ALL if ecosystem not in found.values()]:
         project = ecosystem.project(revision, folder)
         names = ecosystem.file_names("unlocked")
         if not project.is_project:
             names = [name for name in names if name != ecosystem.manifests[0]]
         # An unlocked project of another language may well be the one that makes the tools.
         competes = ecosystem in started or project.needs_packages
-        rivals = [lock for lock in found if not found[lock].secondary]
+        rivals = _primary(found)
         if not rivals or (competes and not _is_unsupported(rivals[0])):
             found |= dict.fromkeys(paths.present(revision, folder, names)[:1], ecosystem)
     return found
@@ -240,12 +247,16 @@ def _usual_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> l
 
 
 def _variant_locks(ecosystem: Ecosystem, files: Collection[str], folder: str) -> list[str]:
+    """Find locks such as requirements/prod.txt, but not those that are for development."""
     patterns = ecosystem.file_names("variants")
     suffixes = tuple(posixpath.splitext(pattern)[1] for pattern in patterns)
-    nearby = (path for path in files if path.endswith(suffixes) and is_within(path, folder))
-    names = sorted(path.removeprefix(f"{folder}/") for path in nearby)
-    deployed = (name for name in names if not paths.is_for_development(name))
-    return [join(folder, name) for name in deployed if _matches(name, patterns)]
+    found = []
+    for path in files:
+        if path.endswith(suffixes) and is_within(path, folder):
+            name = path.removeprefix(f"{folder}/")
+            if _matches(name, patterns) and not paths.is_for_development(name):
+                found.append(path)
+    return sorted(found)
 
 
 def _workspace_locks(ecosystem: Ecosystem, revision: Revision, folder: str) -> list[str]:
@@ -291,11 +302,10 @@ def other_locks(plan: InstallPlan, among: Iterable[str]) -> list[str]:
         home = next((place for place in homes if is_within(path, place)), None)
         if home is None or paths.is_for_development(path.removeprefix(f"{home}/")):
             continue
-        is_lock = _matches(name, ecosystem.file_names("locks", "variants"))
-        if not is_lock and _matches(name, ecosystem.file_names("on_request")):
-            is_lock = is_pin_list(revision.text(path))
-        if is_lock and folder != home:
-            is_lock = not any(other.endswith(endings) for other in revision.below(folder))
-        if is_lock:
+        is_named = _matches(name, ecosystem.file_names("locks", "variants"))
+        may_be_a_list = _matches(name, ecosystem.file_names("on_request"))
+        if not is_named and not (may_be_a_list and is_pin_list(revision.text(path))):
+            continue
+        if folder == home or not any(other.endswith(endings) for other in revision.below(folder)):
             found.append(path)
     return found

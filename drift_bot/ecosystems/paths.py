@@ -5,8 +5,10 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from drift_bot.core import shell
+from drift_bot.ecosystems.documents import texts
 from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, join, parent
 
 _MOST_LINKS = 40  # as Linux allows
@@ -62,9 +64,12 @@ def present(revision: Revision, folder: str, names: Iterable[str]) -> list[str]:
     return [path for name in names if (path := join(folder, name)) in revision.files]
 
 
-def above(revision: Revision, folder: str, name: str) -> list[str]:
-    """Find the files of this name in `folder` and in the folders above it, nearest first."""
-    return [path for place in ancestors(folder) if (path := join(place, name)) in revision.files]
+def nearest(revision: Revision, folder: str, name: str) -> str:
+    """Find the file of this name in `folder`, or else in a folder above it. Give "" for none."""
+    for place in ancestors(folder):
+        if join(place, name) in revision.files:
+            return join(place, name)
+    return ""
 
 
 def matching(revision: Revision, pattern: str) -> list[str]:
@@ -75,22 +80,23 @@ def matching(revision: Revision, pattern: str) -> list[str]:
     return glob.globfilter(list(revision.files), [pattern, f"{pattern}/**"], flags=flags)
 
 
-def workspace_members(
-    revision: Revision, manifest: str, patterns: list[str], excluded: Sequence[str] = ()
-) -> list[str]:
-    """Find the folders that a workspace's patterns take. A leading "!" excludes."""
-    if not patterns:
+def workspace_members(revision: Revision, manifest: str, workspace: dict[str, Any]) -> list[str]:
+    """Find the folders that a workspace's `members` patterns take, and its `exclude` do not."""
+    if not workspace.get("members"):
         return []
     from wcmatch import glob  # slow to import, and few projects are workspaces
 
-    root = parent(manifest)
-    name = posixpath.basename(manifest)
-    start = glob.escape(root)
-    flags = glob.BRACE | glob.GLOBSTAR | glob.DOTGLOB
-    wanted = [join(start, pattern) for pattern in patterns if not pattern.startswith("!")]
-    excluded = [*excluded, *(pattern[1:] for pattern in patterns if pattern.startswith("!"))]
+    root, name = parent(manifest), posixpath.basename(manifest)
+    wanted = []
+    excluded = [join(glob.escape(root), pattern) for pattern in texts(workspace.get("exclude"))]
+    for pattern in texts(workspace["members"]):
+        if pattern.startswith("!"):  # this is how Node's package managers exclude
+            excluded.append(join(glob.escape(root), pattern[1:]))
+        else:
+            wanted.append(join(glob.escape(root), pattern))
     found = [parent(path) for path in revision.below(root) if posixpath.basename(path) == name]
-    return glob.globfilter(found, wanted, flags=flags, exclude=[join(start, x) for x in excluded])
+    flags = glob.BRACE | glob.GLOBSTAR | glob.DOTGLOB
+    return glob.globfilter(found, wanted, flags=flags, exclude=excluded)
 
 
 def is_for_development(name: str) -> bool:

@@ -4,11 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from drift_bot.ecosystems.documents import dig, document, texts
+from drift_bot.ecosystems.documents import dig, document, facts, texts
 from drift_bot.ecosystems.paths import is_for_development, present
 from drift_bot.git.revision import Revision, ancestors, join, parent
+
+NAMES = facts("runtimes.toml")["names"]
 
 _MISE_FILES = ("mise.toml", ".mise.toml", ".config/mise.toml")
 _CONTAINER_FILE = re.compile(r"Containerfile|Dockerfile([._-].*)?|.*\.[Dd]ockerfile")
@@ -17,30 +19,9 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 _FROM = re.compile(r"(?im)^\s*FROM\s+(?:--\S+\s+)*(\S+)")
 
 
-class RuntimeNames(NamedTuple):
-    """What one runtime is called in each place that can give its version."""
-
-    version_files: list[str]
-    """Files that hold nothing but a version."""
-    tools: list[str]
-    """In asdf's .tool-versions and in mise's settings."""
-    image: str
-    """A pattern to search for in a container image's name. Its one group is the version."""
-
-
-# This finds python:3.12-slim, uv:0.5-python3.12-bookworm, ubi9/python-3.12 and the like.
-_PYTHON_IMAGE = r"(?:^|[/:-])python[:-]?(3\.\d+(?:\.\d+)?)"
-_NODE_IMAGE = r"(?:^|/)(?:node:|nodejs[-:]?)(\d[\d.]*)"
-NAMES = {
-    "python": RuntimeNames([".python-version"], ["python"], _PYTHON_IMAGE),
-    "node": RuntimeNames([".nvmrc", ".node-version"], ["nodejs", "node"], _NODE_IMAGE),
-    "bun": RuntimeNames([".bun-version"], ["bun"], r"(?:^|/)oven/bun:(\d[\d.]*)"),
-}
-
-
 class DeclaredRuntime(NamedTuple):
     version: str
-    """From one of the `version_files`, as it is written. From any other file, digits and dots."""
+    """From a file such as .nvmrc, as it is written. From any other file, digits and dots."""
     file: str
 
 
@@ -50,7 +31,7 @@ def declarations(revision: Revision, folder: str, runtime: str) -> Iterator[Decl
     In one folder, a version manager's file comes before a container's.
     """
     for place in ancestors(folder):
-        for file in present(revision, place, NAMES[runtime].version_files):
+        for file in present(revision, place, NAMES[runtime]["version_files"]):
             rows = _rows(revision.text(file))
             if rows and rows[0][0] != "system":
                 yield DeclaredRuntime(rows[0][0], file)
@@ -59,24 +40,26 @@ def declarations(revision: Revision, folder: str, runtime: str) -> Iterator[Decl
                 yield DeclaredRuntime(version[1], file)
 
 
-def _mentions(revision: Revision, folder: str, names: RuntimeNames) -> Iterator[tuple[str, str]]:
+def _mentions(revision: Revision, folder: str, names: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield each version, with its file, in the files of one folder that hold more than that."""
     for file in present(revision, folder, _MISE_FILES):
         # mise takes a version, a list of versions, or a table with a `version`.
-        entries = [dig(document(revision, file), "tools", tool) for tool in names.tools]
+        entries = [dig(document(revision, file), "tools", tool) for tool in names["tools"]]
         yield from ((text, file) for text in texts(entries, "", "version"))
-    for tool, *versions in _rows(revision.text(file := join(folder, ".tool-versions"))):
-        if tool in names.tools and versions:
+    file = join(folder, ".tool-versions")
+    for tool, *versions in _rows(revision.text(file)):
+        if tool in names["tools"] and versions:
             yield versions[0], file
     for file in _container_files(revision):
         if parent(file) in (folder, join(folder, "docker"), join(folder, "deploy")):
             # The last stage is the one that is deployed.
             for image in reversed(_images(revision.text(file))):
-                if match := re.search(names.image, image):
+                if match := re.search(names["image"], image):
                     yield match[1], file
     # Heroku, and the hosts that follow it, write `python-3.12.1`.
-    tool, _, version = revision.text(file := join(folder, "runtime.txt")).strip().partition("-")
-    if tool in names.tools:
+    file = join(folder, "runtime.txt")
+    tool, _, version = revision.text(file).strip().partition("-")
+    if tool in names["tools"]:
         yield version, file
 
 

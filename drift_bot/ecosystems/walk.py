@@ -6,16 +6,15 @@ Where the text leaves a doubt, the file is counted: one too few could let an upd
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from itertools import product
 
 from drift_bot.blame.inventory import reachable_from
 from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.ecosystems import paths
-from drift_bot.ecosystems.context import InstallPlan
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.launchers.commands import server_commands, server_files
+from drift_bot.ecosystems.protocol import InstallPlan
 from drift_bot.git.revision import SUBMODULE, SYMLINK, Revision, ancestors, is_within, join, parent
 
 _TASK_FILES = {"make": "Makefile", "just": "justfile"}
@@ -54,12 +53,14 @@ class InputWalk:
         self.dependency_files = frozenset(self.files & revision.files.keys())
 
     def covers(self, path: str) -> bool:
+        """Tell whether a change to this path may change what the target sends."""
         # A submodule or a link counts when one of the folders lies inside it, too.
         if any(is_within(path, folder) or is_within(folder, path) for folder in self.folders):
             return True
         return path in self.files and path in self.revision.files
 
     def add_lock(self) -> None:
+        """Add the lock, and the manifests that it was made from."""
         manifest = self._ecosystem.manifests[0]
         self.files.add(self.plan.lock_name)
         # The lock is checked against every member's manifest, used or not.
@@ -72,6 +73,7 @@ class InputWalk:
             self.files.update(join(place, name) for name in names)
 
     def add_manifest(self, file: str) -> None:
+        """Add a manifest, if it exists, and all that it refers to."""
         if file in self.revision.files:
             self.files.add(file)
             self._ecosystem.follow(self, file)
@@ -110,23 +112,19 @@ class InputWalk:
 
     def _add_links(self) -> None:
         """Add the submodules that were reached, and whatever a symbolic link points at."""
-        pending = set(_links_and_submodules(self.revision))
+        entries = self.revision.files
+        pending = {path for path, entry in entries.items() if entry.mode in (SYMLINK, SUBMODULE)}
         while reached := set(filter(self.covers, pending)):
             pending -= reached
             for path in reached:
                 real, links = paths.resolve(self.revision, path)
-                if self.revision.files[path].mode == SUBMODULE:
+                if entries[path].mode == SUBMODULE:
                     self.files.add(path)
                 elif path in self.files:
                     self.files.update(links)
                     self.add_included(real)
                 else:
                     self.folders.update([real], links)
-
-
-@lru_cache(maxsize=16)
-def _links_and_submodules(revision: Revision) -> list[str]:
-    return [path for path, entry in revision.files.items() if entry.mode in (SYMLINK, SUBMODULE)]
 
 
 def named_inputs(revision: Revision, target: Target, entry: str) -> list[str]:

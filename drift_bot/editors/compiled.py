@@ -7,8 +7,8 @@ from operator import eq
 from drift_bot.blame.inventory import numbers
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import cargo, compiled, go
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.node.packages import accepts
+from drift_bot.ecosystems.protocol import InstallContext
 from drift_bot.editors.edit import Edit, Others
 
 

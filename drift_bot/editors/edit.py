@@ -17,6 +17,8 @@ that the manifest allows, or to the newest of all."""
 
 
 class Edit(Struct, frozen=True):
+    """A package, and the version that it is to move to."""
+
     name: str
     version: str | None
     """What is to be installed. None for a package that is no longer wanted."""
@@ -114,6 +116,7 @@ def _block(entry: dict[str, Any], indent: int) -> str:
 
 
 def _spliced(text: str, node: yaml.Node, new: str) -> str:
+    """Write `new` in the place of a value, and keep any anchor in front of it."""
     start, end = node.start_mark.index, node.end_mark.index
     if start == end:  # a key with nothing after it
         new = f" {new}"

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from drift_bot.blame.inventory import numbers, oldest_first, reachable_from
 from drift_bot.core import parse
-from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.documents import dig, document, table, texts
 from drift_bot.ecosystems.node import installers, manifest
 from drift_bot.ecosystems.node.manifest import PNPM_SETTINGS
 from drift_bot.ecosystems.node.packages import accepts
+from drift_bot.ecosystems.protocol import InstallContext, InstallPlan
 from drift_bot.editors.edit import Edit, Others, edit_file, with_value
 from drift_bot.git.revision import join
 
@@ -33,6 +33,7 @@ def apply(context: InstallContext, edits: Sequence[Edit], others: Others) -> Non
 
 
 def _edit_and_relock(context: InstallContext, edits: Sequence[Edit], others: Others) -> None:
+    """Change the project's own ranges, add overrides where those are not enough, and lock."""
     declared = _declared_ranges(context)
     values: dict[_Place, str] = {}
     if others == "latest":
@@ -42,6 +43,7 @@ def _edit_and_relock(context: InstallContext, edits: Sequence[Edit], others: Oth
     forced = _overridden(context)
 
     to_update = []
+    # An edit with no version needs nothing, since the installer drops what is no longer needed.
     for edit in (edit for edit in edits if edit.version):
         own = {place: old for place, old in declared.items() if place[-1] == edit.name}
         for place, old in own.items():
@@ -78,6 +80,7 @@ def _overridden(plan: InstallPlan) -> set[str]:
 
 
 def _range(edit: Edit, old: str) -> str:
+    """Write the range that replaces `old`."""
     # `"zod3": "npm:zod@^3"` must go on naming zod.
     alias = "".join(re.findall(r"^npm:@?[^@]+@", old))
     # A project that pins exactly goes on doing so.

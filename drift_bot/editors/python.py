@@ -10,14 +10,14 @@ from typing import Any
 import tomlkit
 from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import INTERPRETER
 from drift_bot.core.errors import InputError, Undetermined
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, document, table
 from drift_bot.ecosystems.failures import Unbuildable
+from drift_bot.ecosystems.protocol import InstallContext
 from drift_bot.ecosystems.python import interpreter, manifest, pip, requirements
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 from drift_bot.ecosystems.python.venv import venv_of
 from drift_bot.editors.edit import Edit, Others, edit_file
 from drift_bot.editors.requirements import Rewriter, appended, is_lock, relock
@@ -75,11 +75,11 @@ def _edit_manifests(context: InstallContext, rewriter: Rewriter) -> None:
             edit_file(context.checkout, file, partial(_rewrite_lines, rewriter))
 
     # Only uv and a compiler are bound by a requirement that the target does not install.
-    bound = rewriter.used
+    named = rewriter.used
     if not context.uses("uv", "requirements"):
-        bound = bound & {need.name for need in manifest.direct_requirements(context)}
+        named = named & {need.name for need in manifest.direct_requirements(context)}
     leading = [edit for edit in rewriter.edits.values() if edit.version and not edit.follows]
-    if missing := [edit for edit in leading if edit.name not in bound or edit.this_python_only]:
+    if missing := [edit for edit in leading if edit.name not in named or edit.this_python_only]:
         _add_requirements(context, missing, rewriter)
 
 
@@ -90,6 +90,7 @@ def _rewrite_lines(rewriter: Rewriter, text: str) -> str:
 
 
 def _rewrite_toml(rewriter: Rewriter, file_name: str, declared: Any) -> None:
+    """Rewrite every list of requirements in a parsed manifest, in place."""
     lists = [listed for _, _, listed in manifest.lists_in(declared, file_name)]
     for key in ("constraint-dependencies", "override-dependencies"):
         lists.append(array(declared, "tool", "uv", key))

@@ -4,15 +4,14 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 from msgspec.structs import replace
 
 from drift_bot.core.config.keys import field_name
 from drift_bot.core.errors import InputError, Undetermined
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.launchers import commands, downloads, installation
 from drift_bot.ecosystems.launchers.commands import Launch, LaunchedPackage
+from drift_bot.ecosystems.protocol import InstallContext
 from drift_bot.editors import compiled, node, python
 from drift_bot.editors.edit import Edit, Others, edit_file
 from drift_bot.git.repository import git
@@ -39,8 +38,7 @@ def relocked(bench: Workbench, plan: Plan, edits: Sequence[Edit], others: Others
         # A launcher's exact version is its lock, and so is no bound.
         moves = (others != "stay" and package.version) or (others == "latest" and package.spec)
         if package.name and moves and launch.kind != "foreign":
-            for newest in islice(releases(bench, plan, package.name, ""), 1):
-                versions[package.name] = newest
+            versions[package.name] = next(releases(bench, plan, package.name, ""), None)
     versions |= {edit.name: edit.version for edit in edits if edit.version}
 
     context = prepare(bench, plan)
@@ -114,15 +112,18 @@ def _launch_of(plan: Plan, name: str) -> Launch | None:
     return None
 
 
-def _relaunched(context: InstallContext, plan: Plan, versions: Mapping[str, str]) -> Plan:
+def _relaunched(context: InstallContext, plan: Plan, versions: Mapping[str, str | None]) -> Plan:
     """Write the versions into the target's commands, and into the files that launch them."""
-    moved = [package for package in _launched(plan) if package.name in versions]
+    moved = {}
+    for package in _launched(plan):
+        if version := versions.get(package.name or ""):
+            moved[package] = version
     if not moved:
         return plan
 
     def rewritten(text: str) -> str:
-        for package in moved:
-            text = with_version(text, package, versions[package.name or ""])
+        for package, version in moved.items():
+            text = with_version(text, package, version)
         return text
 
     revision, target = plan.revision, plan.target
@@ -137,6 +138,7 @@ def _relaunched(context: InstallContext, plan: Plan, versions: Mapping[str, str]
 
 
 def with_version(text: str, package: LaunchedPackage, version: str) -> str:
+    """Pin a launched package to this version, wherever the text names it."""
     before = r"(?<![\w@/.-])"
     if not package.version:
         # A bare name may also be the server's, or the program's. JSON has `args` in between.

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, Specifier
 
-from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.failures import Unresolvable
+from drift_bot.ecosystems.protocol import InstallContext, InstallPlan
 from drift_bot.ecosystems.python import manifest, pip, requirements
+from drift_bot.ecosystems.python.requirements import accepts
 from drift_bot.editors.edit import Edit, edit_file
 
 _CLAUSE = r"(?:[<>=!~]=|===|[<>])=?[ \t]*[\w.*+!-]+"
@@ -66,7 +66,8 @@ class Rewriter(Struct, frozen=True):
         if edit.this_python_only:
             return ""  # a new requirement, with a marker, gives the version
         clauses = [clause.strip() for clause in old.split(",") if clause.strip()]
-        kept = [clause for clause in clauses if _accepts(clause, edit.version)]
+        # A clause in one of Poetry's own forms is never kept.
+        kept = [clause for clause in clauses if accepts(clause, edit.version, if_invalid=False)]
         if edit.follows and kept == clauses:
             return old
         # A project that pins exactly goes on doing so.
@@ -85,13 +86,6 @@ class Rewriter(Struct, frozen=True):
             series = requirements.series(self.python)
             return f"{edit.name}=={edit.version}; python_version >= '{series}'"
         return edit.name + self.specifier(edit.name, "")
-
-
-def _accepts(clause: str, version: str) -> bool:
-    try:
-        return Specifier(clause).contains(version, prereleases=True)
-    except InvalidSpecifier:  # one of Poetry's own, which is then replaced
-        return False
 
 
 def _requirement_in(entry: str) -> Requirement | None:
@@ -179,7 +173,7 @@ def _resolve(context: InstallContext, rewriter: Rewriter, keep_others: bool) -> 
     files = manifest.sources(context) + manifest.further_sources(context)
     for need in manifest.asked_in(context, files):
         pinned = listed.pins.get(need.name)
-        if pinned and not need.url and requirements.accepts(need.specifier, pinned):
+        if pinned and not need.url and accepts(need.specifier, pinned):
             limits.append(rewriter.line(need))
     for edit in rewriter.edits.values():
         if edit.version and edit.follows:
@@ -192,11 +186,11 @@ def _resolve(context: InstallContext, rewriter: Rewriter, keep_others: bool) -> 
     output = pip.scratch_list(context, "resolved.txt", preferred)
     wanted = pip.scratch_list(context, "wanted.in", rows + source.references)
     options = [f"--constraint={pip.scratch_list(context, 'limits.txt', limits)}"]
-    options += {"--universal"}.intersection(command.options)
+    if "--universal" in command.options:
+        options.append("--universal")
     if any("--hash" in context.revision.text(file) for file in listed.files):
         options.append("--generate-hashes")
     pip.uv_pip(context, "compile", wanted, "--output-file", output, *options)
-
     return _pins_in(output.read_text(), rewriter.python)
 
 

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
 from drift_bot.blame.inventory import reachable_from
 from drift_bot.block import worst
@@ -20,6 +19,7 @@ from drift_bot.ecosystems.failures import stale_lock
 from drift_bot.ecosystems.locks import other_locks
 from drift_bot.ecosystems.paths import is_for_development
 from drift_bot.ecosystems.python.manifest import declared_in
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.git.revision import ancestors, is_within, join, parent
 from drift_bot.measure import versions

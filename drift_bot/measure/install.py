@@ -19,14 +19,13 @@ from drift_bot.core.config.model import Target
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems import custom, environment
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.failures import classify
 from drift_bot.ecosystems.launchers.commands import launches_of
 from drift_bot.ecosystems.launchers.installation import Launchers
 from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.node.ecosystem import NodePackages, install_scripts
 from drift_bot.ecosystems.paths import submodule_around
-from drift_bot.ecosystems.protocol import Packages
+from drift_bot.ecosystems.protocol import InstallContext, Packages
 from drift_bot.ecosystems.python.bytecode import Bytecode
 from drift_bot.ecosystems.python.ecosystem import SEEDS, PythonPackages
 from drift_bot.ecosystems.registry import ecosystem_installed_from
@@ -50,7 +49,7 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         recipe=plan.recipe,
         tools=bench.tools,
         moment=plan.resolved_at(bench.began),
-        cache=bench.cache,
+        cache=bench.cache or bench.run_cache,
         run_cache=bench.run_cache,
         reviewed=reviewed,
     )

@@ -10,14 +10,13 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
-
 from drift_bot.core import limits, parse
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems.documents import array, table
 from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.python import requirements
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 from drift_bot.ecosystems.registry import names_dependencies
 from drift_bot.ecosystems.runtimes import is_container_file
 from drift_bot.git.revision import Revision

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.config.model import Target
 from drift_bot.core.scratch import scratch_folder
-from drift_bot.ecosystems.context import InstallPlan
 from drift_bot.ecosystems.launchers.commands import Launch
 from drift_bot.ecosystems.locks import choose
+from drift_bot.ecosystems.protocol import InstallPlan
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.repository import Repository
 from drift_bot.git.revision import Revision, TreeEntry

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from drift_bot.ecosystems.registry import may_change_versions
@@ -42,3 +45,8 @@ def test_whether_a_change_may_bear_on_versions(path, old, new, expected):
 
 def test_a_submodule_always_may():
     assert may_change_versions(revision({}), revision({"vendor": None}), "vendor")
+
+
+def test_the_start_of_a_check_does_not_import_packaging():
+    program = "import sys, drift_bot.check; sys.exit('packaging' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -71,8 +71,9 @@ def moves(target):
 
 
 def test_a_version_in_an_npx_command_has_a_culprit_and_a_hold(tmp_path, registry):
-    config = '[targets.files]\ncommand = "npx -y @scope/server@{} a b"\n'.format
+    config = '[targets.files]\npath = "app"\ncommand = "npx -y @scope/server@{} a b"\n'.format
     repo = Repo(tmp_path / "repo")
+    repo.write({"app/.npmrc": ""})  # it must not hide the root's, which names the registry
     repo.commit({**registry.settings(), "drift-bot.toml": config("1.0.0")})
     repo.commit({"drift-bot.toml": config("2.0.0")})
     ran = repo.check()

@@ -12,7 +12,7 @@ from tests.support.revisions import revision
 @pytest.fixture(autouse=True)
 def installed(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    for variable, _, _ in runtime.MANAGERS:
+    for variable in runtime.MANAGERS:
         monkeypatch.setenv(variable, str(tmp_path / variable))
     for program in (
         "NVM_DIR/versions/node/v20.11.1/bin/node",
@@ -75,3 +75,13 @@ def test_a_key_of_package_json_is_inert_only_if_it_is_known_to_be(edit, inert):
         after, "package.json"
     )
     assert same == inert
+
+
+def test_the_users_working_folder_does_not_choose_a_sides_node(tmp_path, monkeypatch):
+    """It has head's .nvmrc, so a base that names no Node would run on head's."""
+    shim = tmp_path / "node"
+    shim.write_text("#!/bin/sh\n[ -f .nvmrc ] && echo 24.0.0 /new/node || echo 20.0.0 /old/node\n")
+    shim.chmod(0o755)
+    (tmp_path / ".nvmrc").write_text("24")
+    monkeypatch.chdir(tmp_path)
+    assert runtime.find(revision({}), ".").version == "20.0.0"

@@ -5,31 +5,24 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
-from drift_bot.core import parse, shell
+from drift_bot.core import shell
 from drift_bot.core.config.model import Target
 from drift_bot.core.errors import InputError
 from drift_bot.core.mcp_config import ServerEntry, fill_in, read_servers
 from drift_bot.ecosystems import paths
+from drift_bot.ecosystems.documents import facts
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 from drift_bot.git.revision import Revision, join
 
-_TABLES = parse.toml(Path(__file__).with_name("options.toml").read_bytes())
+_TABLES = facts("launchers/options.toml")
 LAUNCHERS = _TABLES["launchers"]
+_FOREIGN = _TABLES["foreign"]
 
-# We cannot install for these. Each pattern finds a name and a version in the first argument.
-_IMAGE = r"(?P<name>\w[\w./:-]*?):(?P<version>[\w.-]+(?:@sha256:\w+)?)"
-_FOREIGN = {
-    "docker": _IMAGE,
-    "podman": _IMAGE,
-    "go": r"(?P<name>\w[\w./~-]*)@(?P<version>[\w.+-]+)",
-    "deno": r"(?P<name>(?:npm|jsr):@?[^@]+)(?:@(?P<version>[\w.+^~-]+))?(?:/.*)?",
-}
 _CONTAINER_SWITCH = r"-[dit]+|--(rm|init|interactive|tty|read-only|privileged)|-.*=.*"
 
 ARCHIVES = (".whl", ".zip", ".tgz", ".tar.gz")
@@ -48,6 +41,8 @@ _DEEPEST_QUOTING = 3
 
 
 class LaunchedPackage(Struct, frozen=True):
+    """A package, as a launcher's command line names it."""
+
     word: str
     """As it is written."""
     after: str
@@ -71,6 +66,8 @@ class LaunchedPackage(Struct, frozen=True):
 
 
 class Launch(Struct, frozen=True):
+    """One command that fetches packages in order to run them."""
+
     kind: str
     """What it fetches:
 
@@ -136,12 +133,10 @@ def launch_in(words: Sequence[str], env: Mapping[str, str], folder: str) -> Laun
     program = posixpath.basename(words[0])
     launch = None
     if program in _FOREIGN and "run" in words[1:2]:
-        launch = _foreign(words, _FOREIGN[program])
+        launch = _foreign(words, program)
     for start, launcher in LAUNCHERS.items():
         name, *verbs = start.split()
-        if name != program:
-            continue
-        if options := _options(words, verbs, launcher["options"]):
+        if name == program and (options := _options(words, verbs, launcher["options"])):
             if all(option.meaning != "unknown" for option in options):
                 launch = _launch(words, options, launcher["kind"])
             elif _may_fetch(words, launcher["kind"]):
@@ -230,11 +225,13 @@ def _launch(words: Sequence[str], options: list[_Option], kind: str) -> Launch |
 
 
 def _packages(options: list[_Option], meaning: str, kind: str) -> list[LaunchedPackage]:
+    """Read the packages that the options with this meaning name."""
     found = []
-    for _, value, words in (option for option in options if option.meaning == meaning):
-        pieces = re.split(_SEPARATOR, value) if meaning == "with" else [value]
-        for before, piece in pairwise([words[0].partition("=")[0], *pieces]):
-            found.append(read_package(kind, piece, before))
+    for option in options:
+        if option.meaning == meaning:
+            pieces = re.split(_SEPARATOR, option.value) if meaning == "with" else [option.value]
+            for before, piece in pairwise([option.words[0].partition("=")[0], *pieces]):
+                found.append(read_package(kind, piece, before))
     return found
 
 
@@ -243,17 +240,18 @@ def _is_installable(package: LaunchedPackage, kind: str) -> bool:
     return not (re.search(r"^-|^$|[$`]", package.word) or (kind == "node" and package.is_folder))
 
 
-def _foreign(words: Sequence[str], pattern: str) -> Launch | None:
+def _foreign(words: Sequence[str], program: str) -> Launch | None:
     """Read the name and version in a command such as `docker run`."""
+    is_container = program in ("docker", "podman")
     remaining = iter(words[2:])
     match = None
     for word in remaining:
         if not word.startswith("-"):
-            match = re.fullmatch(pattern, word)
+            match = re.fullmatch(_FOREIGN[program], word)
             break
-        if pattern is _IMAGE and not re.fullmatch(_CONTAINER_SWITCH, word):
+        if is_container and not re.fullmatch(_CONTAINER_SWITCH, word):
             next(remaining, None)  # most of a container's options take a value
-    if not match and pattern is not _IMAGE:
+    if not match and not is_container:
         return None  # it runs the project's own code, as in `go run ./cmd/server`
     if not match or not match["version"]:
         return Launch("foreign", tuple(words))
@@ -288,6 +286,7 @@ def runs_fetched_program(target: Target) -> bool:
 
 
 def launches_of(revision: Revision, target: Target) -> tuple[Launch, ...]:
+    """List each launch once. Two that differ only in the script that they run fetch the same."""
     found = chain(_in_commands(target), *by_file(revision, target).values())
     return tuple(dict.fromkeys(replace(launch, runs_script=False) for launch in found))
 
@@ -343,6 +342,7 @@ def _in_commands(target: Target) -> Iterator[Launch]:
 
 
 def _named_files(revision: Revision, target: Target) -> list[str]:
+    """List the target's MCP config file, and the JSON and source files that `inputs` names."""
     key, value = target.source
     files = [join(target.folder, value)] if key == "mcp-config" else []
     for pattern in target.inputs:

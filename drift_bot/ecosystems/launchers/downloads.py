@@ -4,7 +4,7 @@ import contextlib
 import re
 import shlex
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,16 +12,16 @@ from msgspec.structs import replace
 from drift_bot.blame.inventory import Package
 from drift_bot.core import process
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.ecosystems import custom, environment, paths
-from drift_bot.ecosystems.context import InstallContext, each
+from drift_bot.ecosystems import custom, environment
 from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.launchers.commands import ARCHIVES, Launch
-from drift_bot.ecosystems.node import graft, installers, runtime
-from drift_bot.ecosystems.node.packages import PackageCopy, read_packages
+from drift_bot.ecosystems.node import installers, runtime
+from drift_bot.ecosystems.node.packages import PackageCopy, graft, read_packages
+from drift_bot.ecosystems.protocol import InstallContext, each
 from drift_bot.ecosystems.python import pip
 from drift_bot.ecosystems.python.ecosystem import PYTHON, package_of
 from drift_bot.ecosystems.python.venv import Venv, venv_of
-from drift_bot.git.revision import Revision
+from drift_bot.git.revision import Revision, ancestors, join
 
 # These settings may name a path and be given several times. uv separates their values like this.
 _SEPARATORS = {"UV_FIND_LINKS": ",", "UV_INDEX": " ", "UV_CONSTRAINT": " ", "UV_OVERRIDE": " "}
@@ -62,8 +62,15 @@ def _requirements(tree: InstallContext, launch: Launch) -> list[str]:
     return found
 
 
+def _names(launch: Launch, installed: Iterable[str]) -> list[str]:
+    """Name a launch's packages in order. A URL or an archive takes its name from `installed`."""
+    named = [package.name for package in launch.packages]
+    others = (name for name in installed if name not in named)
+    return [name or next(others, "unnamed") for name in named]
+
+
 class NodeDownload:
-    """Of `npx` or the like. npm installs it, whichever launcher names it."""
+    """The packages of `npx` or the like. npm installs them, whichever launcher names them."""
 
     def __init__(self, launch: Launch, tree: InstallContext, own: InstallContext) -> None:
         """`own` is for a folder of the launch's own, inside the `tree`."""
@@ -74,8 +81,12 @@ class NodeDownload:
         env = runtime.on_path(tree.environment(), self._node)
         self.context = replace(own, env={**env, **own.env})
         (self._root / "package.json").write_text("{}")
-        for nearest in paths.above(tree.revision, tree.target.folder, ".npmrc")[:1]:
-            (self._root / ".npmrc").write_bytes(tree.revision.read(nearest) or b"")
+        # An empty .npmrc must not hide one further up, such as a workspace's. A private package's
+        # name would then be looked up in the public registry.
+        for place in ancestors(tree.target.folder):
+            if settings := tree.revision.read(join(place, ".npmrc")):
+                (self._root / ".npmrc").write_bytes(settings)
+                break
 
     def install(self) -> None:
         context = self.context
@@ -98,9 +109,7 @@ class NodeDownload:
 
     def names(self) -> list[str]:
         """Return the installed name of each package that the launch asks for, in its order."""
-        named = [package.name for package in self._launch.packages]
-        unnamed = (name for name in PackageCopy("", self._root).specs if name not in named)
-        return [name or next(unnamed, "unnamed") for name in named]
+        return _names(self._launch, PackageCopy("", self._root).specs)
 
     def packages(self) -> dict[str, Package]:
         return read_packages([self._root])[0]
@@ -125,17 +134,17 @@ class NodeDownload:
         return next(iter(programs)).rpartition("/")[2]
 
     def graft(self, donor: "Download", names: Collection[str]) -> None:
-        """Take these packages from the donor, or all of its if the launch names no others."""
+        """Take these packages from the donor. If the launch names no others, take everything."""
         assert isinstance(donor, NodeDownload)
         if set(names).issuperset(self.names()):
             shutil.rmtree(self._root)
             shutil.copytree(donor._root, self._root, symlinks=True)
         else:
-            graft.graft([self._root], [donor._root], names)
+            graft([self._root], [donor._root], names)
 
 
 class PythonDownload:
-    """Of `uvx`, `pipx run` or `uv run`, in a virtual environment of its own."""
+    """The packages of `uvx`, `pipx run` or `uv run`, in a virtual environment of their own."""
 
     def __init__(
         self, launch: Launch, tree: InstallContext, own: InstallContext, project: Venv | None
@@ -145,6 +154,7 @@ class PythonDownload:
         self._tree = tree
         self._settings = dict(own.env)
         self._beneath = project if launch.kind == "overlay" else None
+        """The environment that these packages are added to, if any."""
         request = self._settings.pop("UV_PYTHON", None)
         if self._settings.pop("UV_NO_INDEX", None):
             # It is the one option that has no variable.
@@ -189,10 +199,8 @@ class PythonDownload:
         (self._venv.site_packages / "project.pth").write_text(link)
 
     def names(self) -> list[str]:
-        named = [package.name for package in self._launch.packages]
-        installed = self._venv.distributions().items()
-        unnamed = (name for name, found in installed if found.direct_url and name not in named)
-        return [name or next(unnamed, "unnamed") for name in named]
+        installed = self._venv.distributions()
+        return _names(self._launch, [name for name in installed if installed[name].direct_url])
 
     def packages(self) -> dict[str, Package]:
         # One that is built from the repository is source, as in `uvx --from . server`.

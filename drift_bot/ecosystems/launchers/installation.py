@@ -24,13 +24,12 @@ from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.secrets import redact
 from drift_bot.core.tree import Tree
 from drift_bot.ecosystems import environment, paths
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import document, table, texts
 from drift_bot.ecosystems.launchers import commands, downloads
 from drift_bot.ecosystems.launchers.commands import LAUNCHERS, Launch, LaunchedPackage
 from drift_bot.ecosystems.node import manifest as node_manifest
 from drift_bot.ecosystems.node.packages import PackageCopy, accepts
-from drift_bot.ecosystems.protocol import Packages
+from drift_bot.ecosystems.protocol import InstallContext, Packages
 from drift_bot.ecosystems.python import manifest, requirements
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import Revision, ancestors, join
@@ -58,9 +57,12 @@ exit 127
 
 
 class Launchers:
+    """The launches of one tree. It fits the `Packages` protocol."""
+
     def __init__(self, context: InstallContext, venv: Venv | None) -> None:
         """`venv` holds the project's own packages, which are installed already."""
-        self._context, self._venv = context, venv
+        self._context = context
+        self._venv = venv
         self._folder = context.folder / "launched"
         self._fetched: dict[Launch, _Fetched] = {}
         self._notes: list[bytes] = []
@@ -75,9 +77,11 @@ class Launchers:
 
     def fetch(self, launches: Iterable[Launch]) -> bool:
         """Fetch these launches. Return whether any was new, and is now ours to run."""
-        known = {(launch.words, launch.folder) for launch in self._fetched}
+        # A launch is known by its words and its folder, however its settings were found.
         wanted = {(launch.words, launch.folder): launch for launch in launches}
-        new = [wanted[key] for key in wanted if key not in known and self._must_fetch(wanted[key])]
+        for launch in self._fetched:
+            wanted.pop((launch.words, launch.folder), None)
+        new = list(filter(self._must_fetch, wanted.values()))
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             fetched = pool.map(self._fetch, new, count(len(self._fetched)))
             self._fetched.update(zip(new, fetched, strict=True))
@@ -131,6 +135,7 @@ class Launchers:
         self._write_scripts()
 
     def _must_fetch(self, launch: Launch) -> bool:
+        """Tell whether the launcher itself would download anything."""
         checkout = self._context.checkout
         if launch.kind == "script":
             # The header of the target's own script has been obeyed already, and switched off.
@@ -150,6 +155,7 @@ class Launchers:
     def _fetch(self, launch: Launch, number: int) -> "_Fetched":
         if launch.kind == "foreign":
             return _Fetched(launch)
+        # The packages that its files name count as its own, as those on its command line do.
         revision = self._context.revision
         listed = []
         for file in paths.present(revision, launch.folder, launch.lists):
@@ -209,7 +215,7 @@ def is_declared(revision: Revision, launch: Launch) -> bool:
         project = node_manifest.project(revision, folder)
         programs = table(document(revision, folder, "package.json"), "bin")
         names.update(project.needs, programs, [project.name])
-    if "typescript" in names:
+    if "typescript" in names:  # its program is not named like it
         names.add("tsc")
     package = _local_first(launch)
     return package is not None and package.word in names
@@ -222,6 +228,8 @@ def _local_first(launch: Launch) -> LaunchedPackage | None:
 
 
 class _Fetched(Struct, frozen=True):
+    """A launch, and what came of fetching it."""
+
     launch: Launch
     download: downloads.Download | None = None
     """None for a foreign launch, and for one that failed to install."""
@@ -287,16 +295,12 @@ class _Fetched(Struct, frozen=True):
         return Inventory(packages, frozenset(own), locked=not (floats or from_folder))
 
 
-def _brought(asked: Collection[str], installed: Mapping[str, Package]) -> dict[str, list[str]]:
+def _brought(asked: Collection[str], installed: dict[str, Package]) -> dict[str, list[str]]:
     """For each package that is asked for, list those that are there on its account."""
-    needs = {}
-    for name, package in installed.items():
-        needs[name] = [need.name for need in package.needs]
-    found = {}
-    for name in asked:
-        reached = reachable_from([name], lambda other: needs.get(other, ()))
-        found[name] = [other for other in reached if other in installed and other not in asked]
+    others = installed.keys() - asked
+    needed_by = Inventory(installed).needed_by
+    found = {name: sorted(others.intersection(reachable_from([name], needed_by))) for name in asked}
     # The rest is, for example, what an extra needs, of a package that the project has itself.
-    others = sorted(set(installed).difference(asked, *found.values()))
-    owner = next((name for name in asked if name not in installed), next(iter(asked), "launch"))
-    return found | {owner: found.get(owner, []) + others}
+    rest = sorted(others.difference(*found.values()))
+    owner = min(asked, key=lambda name: name in installed, default="launch")
+    return found | {owner: found.get(owner, []) + rest}

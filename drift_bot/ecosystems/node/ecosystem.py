@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from drift_bot.blame.inventory import Inventory, Package
 from drift_bot.core import shell
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.documents import document, table
 from drift_bot.ecosystems.environment import local_programs, with_path
-from drift_bot.ecosystems.node import graft, installers, manifest, packages, runtime
-from drift_bot.ecosystems.protocol import Ecosystem, Packages
+from drift_bot.ecosystems.node import installers, manifest, packages, runtime
+from drift_bot.ecosystems.protocol import Ecosystem, InstallContext, InstallPlan, Packages
 from drift_bot.ecosystems.walk import InputWalk
 from drift_bot.git.revision import ancestors, join
 
@@ -79,7 +78,7 @@ class NodePackages(Struct, frozen=True):
 
     def graft(self, donor: Packages, names: Collection[str]) -> None:
         assert isinstance(donor, NodePackages)
-        graft.graft(self._projects, donor._projects, names)
+        packages.graft(self._projects, donor._projects, names)
         given = {program.name: program for program in donor.runtimes if program.name in names}
         self.runtimes[:] = [given.get(program.name, program) for program in self.runtimes]
         for program in given.values():

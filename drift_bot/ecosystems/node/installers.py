@@ -12,13 +12,12 @@ from msgspec.structs import replace
 
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.ecosystems import runtimes
-from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.documents import array, dig, document, table
 from drift_bot.ecosystems.failures import StaleLock
 from drift_bot.ecosystems.node import manifest, runtime, snapshot
 from drift_bot.ecosystems.node.packages import PackageCopy, accepts
 from drift_bot.ecosystems.node.runtime import Program
-from drift_bot.ecosystems.protocol import Installer
+from drift_bot.ecosystems.protocol import InstallContext, Installer, InstallPlan
 
 # Where the compiled program lies under node_modules. The package's install script would put it in
 # place, but we run none.
@@ -61,13 +60,11 @@ def link(context: InstallContext, name: str, program: Path) -> None:
 
 
 def _users_own(context: InstallContext, name: str) -> Program | None:
-    if not (found := shutil.which(name)):
-        return None
+    found = shutil.which(name)
     # Corepack's stand-in and a version manager's shim need HOME, which a build does not share.
-    path = Path(found)
-    if {"corepack", "shims"} & {*path.parts, *path.resolve().parts}:
+    if not found or re.search("/(corepack|shims)/", f"{found} {Path(found).resolve()}"):
         return None
-    return _program_at(context, name, path)
+    return _program_at(context, name, Path(found))
 
 
 def _fetched(context: InstallContext, name: str, version: str) -> Program:
@@ -93,6 +90,7 @@ def _fetched(context: InstallContext, name: str, version: str) -> Program:
 
 
 def _npm_name(plan: InstallPlan, name: str) -> str:
+    """Give the name under which a package manager is published."""
     if name == "yarn" and is_modern_yarn(plan):
         return "@yarnpkg/cli-dist"
     return name
@@ -161,6 +159,7 @@ def _npm_install(context: InstallContext) -> None:
     if not is_restored:
         clean_install = ["npm", "ci", *_NPM_OPTIONS, "--prefer-offline"]
         _install_or_repair(context, lambda: context.run(clean_install))
+    # A lock that had to be repaired does not describe what was installed, so that is not kept.
     if not (is_restored and context.reviewed) and not _unmet(context):
         snapshot.save(context)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from drift_bot.ecosystems.documents import document, strings, table, texts, without
+from drift_bot.ecosystems.documents import document, facts, strings, table, texts, without
 from drift_bot.ecosystems.paths import workspace_members
 from drift_bot.ecosystems.protocol import Project
 from drift_bot.ecosystems.walk import InputWalk
@@ -14,13 +14,7 @@ from drift_bot.git.revision import Revision, join, parent
 PNPM_SETTINGS = "pnpm-workspace.yaml"
 SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
-# These choose no other package's version. Any key that is not listed may.
-_INERT_KEYS = (
-    *("description", "keywords", "author", "contributors", "maintainers", "license", "funding"),
-    *("homepage", "bugs", "repository", "version", "main", "module", "types", "exports", "files"),
-    *("type", "bin", "prettier", "eslintConfig", "jest", "lint-staged", "commitlint", "husky"),
-    *("ava", "mocha", "nyc", "c8", "xo", "release", "publishConfig", "private", "mcpName"),
-)
+# A range that names a folder or an archive in the repository. Its one group is the path.
 _LOCAL = re.compile(r"(?:file:|link:|portal:|workspace:(?=\.)|(?=\.{1,2}/))(.+)")
 
 
@@ -33,7 +27,7 @@ def project(revision: Revision, folder: str) -> Project:
     patterns += texts(document(revision, folder, PNPM_SETTINGS).get("packages"))
     name = str(declared.get("name", ""))
     has_needs = bool(declared.get("dependencies"))
-    found = workspace_members(revision, file, patterns)
+    found = workspace_members(revision, file, {"members": patterns})
     return Project(file in revision.files, name, needs, has_needs, found)
 
 
@@ -51,5 +45,5 @@ def follow(walk: InputWalk, file: str) -> None:
 def declarations(revision: Revision, file: str) -> object | None:
     """Return the part of a package.json that bears on versions, and None for any other file."""
     if posixpath.basename(file) == "package.json" and document(revision, file):
-        return without(document(revision, file), _INERT_KEYS)
+        return without(document(revision, file), facts("inert.toml")["package_json"])
     return None

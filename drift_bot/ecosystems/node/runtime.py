@@ -12,25 +12,16 @@ from msgspec.structs import replace
 
 from drift_bot.blame.inventory import numbers
 from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems import paths, runtimes
-from drift_bot.ecosystems.documents import dig, document
+from drift_bot.ecosystems import runtimes
+from drift_bot.ecosystems.documents import dig, document, facts
 from drift_bot.ecosystems.environment import run_outside_trees, with_path
 from drift_bot.ecosystems.node.packages import accepts
 from drift_bot.ecosystems.runtimes import DeclaredRuntime
-from drift_bot.git.revision import Revision
+from drift_bot.git.revision import Revision, ancestors, join
 
 # https://github.com/nodejs/Release/blob/main/CODENAMES.md
 _CODENAMES = {"gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24, "lithium": 26}
-# For each version manager: the variable that moves it, its usual folder, and its programs there.
-MANAGERS = (
-    ("NVM_DIR", "~/.nvm", "versions/node/*/bin/node"),
-    ("FNM_DIR", "~/.local/share/fnm", "node-versions/*/installation/bin/node"),
-    ("ASDF_DATA_DIR", "~/.asdf", "installs/nodejs/*/bin/node"),
-    ("MISE_DATA_DIR", "~/.local/share/mise", "installs/node/*/bin/node"),
-    ("VOLTA_HOME", "~/.volta", "tools/image/node/*/bin/node"),
-    ("NODENV_ROOT", "~/.nodenv", "versions/*/bin/node"),
-    ("RUNNER_TOOL_CACHE", "/opt/hostedtoolcache", "node/*/*/bin/node"),
-)
+MANAGERS = facts("runtimes.toml")["node_managers"]
 
 
 class Program(Struct, frozen=True):
@@ -47,7 +38,7 @@ class Program(Struct, frozen=True):
 
 
 def is_installed() -> bool:
-    return bool(shutil.which("node") or _managed())
+    return any(_installed())
 
 
 def find(revision: Revision, folder: str) -> Program:
@@ -102,11 +93,13 @@ def declared_version(revision: Revision, folder: str) -> DeclaredRuntime | None:
 
 
 def _engines(revision: Revision, folder: str) -> DeclaredRuntime | None:
+    """Find the range in the nearest `engines.node`."""
     return next(_in_manifests(revision, folder, "engines"), None)
 
 
 def _in_manifests(revision: Revision, folder: str, key: str) -> Iterator[DeclaredRuntime]:
-    for file in paths.above(revision, folder, "package.json"):
+    for place in ancestors(folder):
+        file = join(place, "package.json")
         if isinstance(version := dig(document(revision, file), key, "node"), str):
             yield DeclaredRuntime(version, file)
 
@@ -117,9 +110,9 @@ def _accepted_by(spec: str) -> list[Program]:
 
 def _installed() -> Iterator[Program]:
     """Yield each Node on PATH, in its order, and then version managers', newest first."""
-    on_path = (shutil.which("node", path=folder) for folder in os.get_exec_path())
-    for path in filter(None, on_path):
-        if node := _describe(path):
+    for folder in os.get_exec_path():
+        path = shutil.which("node", path=folder)
+        if path and (node := _describe(path)):
             yield node
     yield from _newest_first(_managed())
 
@@ -129,8 +122,9 @@ def _newest_first(programs: list[Program]) -> list[Program]:
 
 
 def _managed() -> list[Program]:
+    """List what version managers have installed. Each one's path gives its version."""
     found = []
-    for variable, usual, pattern in MANAGERS:
+    for variable, (usual, pattern) in MANAGERS.items():
         folder = Path(os.environ.get(variable) or usual).expanduser()
         for path in folder.glob(pattern):
             if version := re.search(r"\d+\.\d+\.\d+", str(path.relative_to(folder))):

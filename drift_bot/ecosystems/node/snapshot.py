@@ -4,7 +4,7 @@ For the lock that it came from, it needs no npm at all. For another, npm fetches
 """
 
 import contextlib
-import platform
+import os
 import re
 import shutil
 import sys
@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drift_bot.core import parse
-from drift_bot.core.cache import key
+from drift_bot.core.cache import Cache, key
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems import environment
-from drift_bot.ecosystems.context import InstallContext
-from drift_bot.ecosystems.documents import document, table
+from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.node import manifest
+from drift_bot.ecosystems.protocol import InstallContext
 from drift_bot.git.revision import join
 
 # Only in the archive. It holds a digest of the lock and the manifest that were installed.
@@ -25,32 +25,30 @@ _STAMP = "node_modules/.drift-bot-source"
 
 
 def save(context: InstallContext) -> None:
-    """Base's is kept for later checks. Any other is kept for this check, since blame repeats it."""
-    name = _name(context)
-    cache = context.cache or context.run_cache
+    """Keep base's packages for later checks, and another side's for this check's mixes."""
+    cache, name = _places(context)[0]
     if not context.reviewed:
-        name = _name_in_run(context)
-        cache = context.run_cache
-    assert cache
-    # Most checks install head only once, and would never use its copy.
-    if not context.reviewed and not cache.find(f"{name}-seen"):
-        cache.write(f"{name}-seen", b"")
-    elif context.reviewed or not cache.find(name):
-        with contextlib.suppress(OSError, DriftBotError), cache.writing(name) as path:
-            (context.root / _STAMP).write_text(key(*_sources(context).values()))
-            context.run(["tar", "-cf", path, "node_modules"])
-        (context.root / _STAMP).unlink(missing_ok=True)
+        if cache.find(name):
+            return
+        # Most checks install head only once, and would never use its copy.
+        if not cache.find(f"{name}-seen"):
+            cache.write(f"{name}-seen", b"")
+            return
+    with contextlib.suppress(OSError, DriftBotError), cache.writing(name) as path:
+        (context.root / _STAMP).write_text(key(*_sources(context).values()))
+        context.run(["tar", "-cf", path, "node_modules"])
+    (context.root / _STAMP).unlink(missing_ok=True)
 
 
 def restore(context: InstallContext, options: Sequence[str]) -> bool:
-    """Install from a copy. False if it must be left to `npm ci`."""
-    archive = _find(context)
+    """Install from a copy. Return False if the install must be left to `npm ci`."""
+    archives = [path for cache, name in _places(context) if (path := cache.find(name))]
     modules = context.root / "node_modules"
-    if archive is None or modules.exists():
+    if not archives or modules.exists():
         return False
     sources = _sources(context)
     try:
-        context.run(["tar", "-xf", archive])
+        context.run(["tar", "-xf", archives[0]])
         made_from = (context.root / _STAMP).read_text()
         (context.root / _STAMP).unlink()
         if made_from == key(*sources.values()) and _is_self_contained(context):
@@ -68,26 +66,16 @@ def restore(context: InstallContext, options: Sequence[str]) -> bool:
     return False
 
 
-def _find(context: InstallContext) -> Path | None:
-    names = [_name(context)]
+def _places(context: InstallContext) -> list[tuple[Cache, str]]:
+    """List the cache entries that a side may start from. The first is its own."""
+    project = context.in_root("package.json").get("name"), context.recipe.root
+    settings = context.revision.read(join(context.recipe.root, ".npmrc")), environment.settings()
+    name = "npm-" + key(project, settings, sys.platform, os.uname().machine)
+    places = [(context.cache, name)]
     if not context.reviewed:  # base never starts from what another side installed
-        names.insert(0, _name_in_run(context))
-    for name in names:
-        for cache in (context.cache, context.run_cache):
-            if cache and (archive := cache.find(name)):
-                return archive
-    return None
-
-
-def _name(context: InstallContext) -> str:
-    root, revision = context.recipe.root, context.revision
-    project = document(revision, join(root, "package.json")).get("name")
-    settings = revision.read(join(root, ".npmrc")), environment.settings()
-    return "npm-" + key(project, root, settings, sys.platform, platform.machine())
-
-
-def _name_in_run(context: InstallContext) -> str:
-    return "npm-" + key(_name(context), context.revision.read(context.recipe.lock or ""))
+        lock = context.revision.read(context.lock_name)
+        places.insert(0, (context.run_cache, "npm-" + key(name, lock)))
+    return places
 
 
 def _sources(context: InstallContext) -> dict[Path, bytes]:
@@ -95,12 +83,12 @@ def _sources(context: InstallContext) -> dict[Path, bytes]:
 
 
 def _is_self_contained(context: InstallContext) -> bool:
-    """A workspace's members and local packages have manifests and node_modules of their own."""
+    """Tell whether one node_modules holds it all. Members and local packages have their own."""
     has_members = manifest.members(context.revision, context.recipe.root)
     return not has_members and not re.search(rb'"file:|"link"', context.lock.read_bytes())
 
 
 def _releases(lock: bytes) -> set[tuple[str, str]]:
-    """Each package's place in node_modules, with its version."""
+    """Collect each package's place in node_modules, with its version."""
     places = table(parse.json(lock), "packages").items()
     return {(place, str(table(entry).get("version"))) for place, entry in places if place}

@@ -21,7 +21,7 @@ import msgspec
 from drift_bot.core import limits, process
 from drift_bot.core.cache import key
 from drift_bot.core.errors import DriftBotError
-from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.protocol import InstallContext
 from drift_bot.ecosystems.python import imports, interpreter
 from drift_bot.ecosystems.python.venv import Venv
 
@@ -39,12 +39,12 @@ _turn = threading.Lock()
 
 
 class Bytecode:
-    """For the packages of one virtual environment. Files are named from its site-packages."""
+    """The bytecode of one virtual environment's packages. Paths start at its site-packages."""
 
     def __init__(self, venv: Venv, context: InstallContext) -> None:
         self._venv = venv
         self._context = context
-        self._cache = context.cache or context.run_cache
+        self._cache = context.cache
         self._suffix = f".cpython-{venv.series.replace('.', '')}.pyc"
         self._package_of: dict[str, str] = {}
         self._digest_of: dict[str, str] = {}
@@ -81,7 +81,7 @@ class Bytecode:
                 self._missed.add(stem.replace("__pycache__/", "") + ".py")
 
     def catch_up(self) -> None:
-        """Compile those, for later runs."""
+        """Compile the sources that runs had to compile themselves, for later runs."""
         missed, self._missed = self._missed, set()
         missed &= self._package_of.keys()
         with _turn:
@@ -94,7 +94,7 @@ class Bytecode:
             self._compile(missed, _share_of(missed))
 
     def _compile(self, files: Iterable[str], per_process: int) -> None:
-        """On all the cores. They start on the first files while the rest are still being found."""
+        """Compile on all cores, which start on the first files while the rest are being found."""
         remaining = iter(files)
         entries: dict[str, _Entry] = {}
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -123,7 +123,7 @@ class Bytecode:
         return "pyc-" + key(self._venv.version, self._venv.site_packages.parent.name, package)
 
     def _read(self, package: str) -> _Entry:
-        data = self._cache.read(self._name(package)) if self._cache else None
+        data = self._cache.read(self._name(package))
         return msgspec.msgpack.decode(data, type=_Entry) if data else {}
 
     def _store(self, package: str, new: _Entry) -> None:
@@ -132,13 +132,11 @@ class Bytecode:
         while size > _ENTRY_BYTES:
             oldest = next(iter(entry))
             size -= len(entry.pop(oldest)[1])
-        if self._cache:
-            self._cache.write(self._name(package), msgspec.msgpack.encode(entry))
+        self._cache.write(self._name(package), msgspec.msgpack.encode(entry))
 
     def _run_compiler(self, files: list[str]) -> list[tuple[str, str, bytes]]:
-        """Each file that compiles, with its hash and its bytecode. A failure costs only time."""
-        context = self._context
-        python = interpreter.find(context)
+        """List each file that compiles, with its hash and bytecode. A failure costs only time."""
+        python = interpreter.find(self._context)
         if self._venv.python.resolve() != python:
             return []  # an `install` made this environment, with an interpreter that we don't know
         command = [str(python), "-I", "-S", str(_COMPILER), *files]
@@ -151,6 +149,6 @@ class Bytecode:
 
 
 def _share_of(files: Collection[str]) -> int:
-    """How many to give each process, so that every core gets some."""
+    """Work out how many files to give each process, so that every core gets some."""
     even_share = len(files) // (os.cpu_count() or 1) + _FEWEST_FILES
     return min(even_share, _MOST_FILES)

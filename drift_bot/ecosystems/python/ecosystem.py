@@ -12,11 +12,10 @@ from drift_bot.blame.inventory import INTERPRETER, Inventory, Need, Package
 from drift_bot.core import shell
 from drift_bot.core.cache import key
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.documents import array, dig, document, strings, texts
 from drift_bot.ecosystems.environment import UV
 from drift_bot.ecosystems.failures import ReleaseFailure
-from drift_bot.ecosystems.protocol import Ecosystem, Packages
+from drift_bot.ecosystems.protocol import Ecosystem, InstallContext, Packages
 from drift_bot.ecosystems.python import interpreter, manifest, pip, requirements, staleness
 from drift_bot.ecosystems.python.installers import INSTALLERS
 from drift_bot.ecosystems.python.venv import Distribution, Venv, activated, venv_of
@@ -66,7 +65,7 @@ def add_settings(walk: InputWalk) -> None:
     walk.add_manifest(join(walk.plan.recipe.root, "uv.toml"))
     named = interpreter.declared(walk.plan)
     if named and named.file.endswith("runtime.txt"):
-        # Acceptances are bound to a digest of `walk.files`, which does not cover this one.
+        # An acceptance is bound to a digest of `walk.files`, and stored ones leave this file out.
         walk.folders.add(named.file)
     elif named:
         walk.files.add(named.file)
@@ -124,6 +123,8 @@ def _install(context: InstallContext) -> list[Packages]:
 
 
 class PythonPackages(Struct, frozen=True, dict=True):
+    """The packages in a tree's virtual environment."""
+
     context: InstallContext
     venv: Venv
 
@@ -137,6 +138,7 @@ class PythonPackages(Struct, frozen=True, dict=True):
         packages = {INTERPRETER: Package((self.venv.version,))}
         direct = {requirement.name for requirement in manifest.direct_requirements(context)}
         needed = set()
+        # The repository's own projects are source, and so are not listed. What they need is direct.
         for name, found in installed.items():
             package = package_of(name, installed, self.venv.version)
             is_local = found.folder and found.folder.is_relative_to(context.checkout)
@@ -167,6 +169,7 @@ class PythonPackages(Struct, frozen=True, dict=True):
         return self.context.unmet()
 
     def _is_locked(self, names: list[str]) -> bool:
+        """Tell whether the next install would get the same versions of these packages."""
         context = self.context
         if not context.uses("requirements"):
             return context.recipe.has_lock or not (context.recipe.lock or context.target.install)

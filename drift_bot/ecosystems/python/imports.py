@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from drift_bot.core import shell
-from drift_bot.ecosystems.context import InstallContext
+from drift_bot.ecosystems.protocol import InstallContext
 from drift_bot.ecosystems.python.venv import Venv
 from drift_bot.git.revision import join, parent
 
@@ -24,16 +24,19 @@ _COMMENT = re.compile(rb"#.*")
 
 
 class Import(NamedTuple):
+    """`import module`, or `from module import name`."""
+
     module: str
     name: str = ""
 
 
 def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> Iterator[str]:
-    """Those of these files, named as in site-packages, that the target imports as it starts."""
+    """Yield those of the `installed` files that the target imports as it starts."""
     target, revision = context.target, context.revision
     words = shell.mentioned(target.start_commands)
     scripts = [join(target.folder, word) for word in words if word.endswith(".py")]
     roots = [*map(parent, scripts), target.folder, join(context.recipe.project, "src")]
+    # The project's own modules come before installed ones of the same name.
     files = dict.fromkeys(installed, venv.site_packages)
     for root in reversed(roots):
         own = (path.removeprefix(f"{root}/") for path in revision.below(root))
@@ -50,10 +53,13 @@ def likely(context: InstallContext, venv: Venv, installed: Iterable[str]) -> Ite
 
 
 def reachable(start: Iterable[Import], files: Mapping[str, Path]) -> Iterator[str]:
-    """`files` gives, for each name such as "a/b.py", the folder that it starts from."""
+    """Yield each file that these imports lead to.
+
+    `files` maps each path that can be imported, such as "a/b.py", to the folder that it starts at.
+    """
     pending = list(start)
     seen: set[Import] = set()
-    origins: dict[str, dict[str, str]] = {}  # of each module's lazy names
+    origins: dict[str, dict[str, str]] = {}  # for each module, where its lazy names come from
     while pending:
         if (wanted := pending.pop()) in seen:
             continue
@@ -87,7 +93,7 @@ def _read(path: Path) -> bytes:
 
 
 def _imports(source: bytes, package: str) -> tuple[list[Import], list[Import]]:
-    """Those that run when the file does, and those that run when somebody asks for their name.
+    """List the imports that run when a file does, and those that run once their name is asked for.
 
     A module with a `__getattr__` usually lists the second kind under `if TYPE_CHECKING`.
     """
@@ -110,6 +116,7 @@ def _listed(statement: re.Match[bytes], package: str) -> Iterator[Import]:
         yield from map(Import, _names(statement["modules"]))
         return
     module = statement["package"].decode()
+    # A relative import starts from the file's own package, and each further dot goes one up.
     if dots := len(module) - len(module.lstrip(".")):
         module = f"{package.rsplit('.', dots - 1)[0]}.{module[dots:]}".strip(".")
     yield from (Import(module, name) for name in _names(statement["names"]))

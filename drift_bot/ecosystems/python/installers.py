@@ -12,10 +12,9 @@ from pathlib import Path
 from drift_bot.core.cache import key
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
 from drift_bot.core.process import Finished
-from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.documents import table
 from drift_bot.ecosystems.environment import UV
-from drift_bot.ecosystems.protocol import Installer
+from drift_bot.ecosystems.protocol import InstallContext, Installer, each
 from drift_bot.ecosystems.python import interpreter, manifest, pip, requirements, staleness
 from drift_bot.ecosystems.python.venv import venv_of
 
@@ -70,6 +69,7 @@ def _uv_sync(context: InstallContext, *options: str) -> Finished:
 
 
 def _uv_unmet(context: InstallContext, *options: str) -> list[str]:
+    """Ask uv quickly whether the lock is up to date, and only if not, what is missing."""
     try:
         _uv(context, "lock", "--locked", "--offline", *options)
     except DriftBotError:

@@ -8,15 +8,13 @@ import threading
 from functools import cache
 from pathlib import Path
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from drift_bot.blame.inventory import numbers
 from drift_bot.core import process, shell
 from drift_bot.core.errors import Undetermined
 from drift_bot.ecosystems import runtimes
-from drift_bot.ecosystems.context import InstallContext, InstallPlan
 from drift_bot.ecosystems.documents import dig, texts
 from drift_bot.ecosystems.environment import UV, run_outside_trees
+from drift_bot.ecosystems.protocol import InstallContext, InstallPlan
 from drift_bot.ecosystems.python import manifest, requirements
 from drift_bot.ecosystems.python.venv import venv_of
 
@@ -27,6 +25,7 @@ _searching = threading.Lock()  # both sides ask at once, and one answer serves b
 
 
 def find(plan: InstallPlan) -> Path:
+    """Find the interpreter for a side, and have uv fetch it if this machine lacks it."""
     with _searching:
         if asked := _asked_for(plan):
             return _require([asked])
@@ -115,10 +114,7 @@ def _allows(bounds: str, version: str) -> bool:
     releases = [version]
     if version.count(".") < 2:
         releases = [f"{version}.0", f"{version}.99"]
-    try:
-        return any(release in SpecifierSet(bounds) for release in releases)
-    except InvalidSpecifier:
-        return False
+    return any(requirements.accepts(bounds, release, if_invalid=False) for release in releases)
 
 
 @cache
@@ -132,6 +128,7 @@ def _first_on_path(path: str) -> tuple[str, Path] | None:
 
 
 def _require(requests: list[str], origin: str = "") -> Path:
+    """Return the interpreter for the first of these versions or specifiers that can be had."""
     for request in requests:
         if not (found := _search(request, search_path())).code:
             return Path(found.text).resolve()

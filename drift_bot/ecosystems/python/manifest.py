@@ -1,38 +1,27 @@
 """What a Python project declares, in a pyproject.toml, a setup.cfg, a Pipfile or a script."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from typing import TYPE_CHECKING, Any
 
 from drift_bot.blame.inventory import reachable_from
 from drift_bot.core import parse
 from drift_bot.ecosystems import paths
-from drift_bot.ecosystems.context import InstallPlan
-from drift_bot.ecosystems.documents import array, dig, document, table, texts, without
-from drift_bot.ecosystems.protocol import Project
+from drift_bot.ecosystems.documents import array, dig, document, facts, table, texts, without
+from drift_bot.ecosystems.protocol import InstallPlan, Project
 from drift_bot.ecosystems.python import requirements
-from drift_bot.ecosystems.python.requirements import MANIFESTS, lines
+from drift_bot.ecosystems.python.requirements import MANIFESTS, canonicalize_name, lines
 from drift_bot.git.revision import Revision, join, parent
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 # https://packaging.python.org/en/latest/specifications/inline-script-metadata/
 HEADER = re.compile(r"(?m)^# /// script[ \t]*\r?\n((?:#(?: [^\r\n]*)?\r?\n)+)# ///[ \t]*\r?$")
-
-# These cannot bear on an install. Whatever is not listed is taken to: it may be a build's hook.
-_INERT_FIELDS = (
-    *("version", "description", "readme", "license", "license-files", "authors", "maintainers"),
-    *("keywords", "classifiers", "urls", "homepage", "repository", "documentation"),
-)
-_INERT_TOOLS = (
-    *("ruff", "black", "isort", "mypy", "pyright", "basedpyright", "ty", "pyrefly", "pylint"),
-    *("flake8", "bandit", "pytest", "coverage", "codespell", "typos", "pydocstyle", "yapf"),
-    *("importlinter", "deptry", "vulture", "interrogate", "docformatter", "towncrier"),
-    *("commitizen", "bumpversion", "semantic_release", "poe", "taskipy", "drift-bot"),
-)
 
 
 @lru_cache(maxsize=256)
@@ -44,14 +33,12 @@ def project(revision: Revision, folder: str) -> Project:
     has_table = {"project", "build-system"} & declared.keys() or dig(declared, "tool", "poetry")
     # One that cannot be parsed counts as a project, so that its install fails and says why.
     is_malformed = not declared and "=" in revision.text(file)
-    patterns = texts(workspace.get("members"))
-    excluded = texts(workspace.get("exclude"))
     return Project(
         is_project=bool(has_table or workspace or is_malformed),
         name=canonicalize_name(str(own.get("name") or "")),
         needs={requirement.name for _, _, requirement in declared_in(revision, file)},
         needs_packages=bool(own.get("dependencies")),
-        members=paths.workspace_members(revision, file, patterns, excluded),
+        members=paths.workspace_members(revision, file, workspace),
     )
 
 
@@ -60,10 +47,11 @@ def declarations(revision: Revision, file: str) -> object | None:
     name = posixpath.basename(file)
     if name == "pyproject.toml":
         declared = document(revision, file)
-        tool = without(table(declared, "tool"), _INERT_TOOLS)
-        tool["poetry"] = without(table(tool, "poetry"), _INERT_FIELDS)
-        project = without(table(declared, "project"), _INERT_FIELDS)
-        unparsed = [] if declared else lines(revision.text(file))
+        inert = facts("inert.toml")
+        tool = without(table(declared, "tool"), inert["tools"])
+        tool["poetry"] = without(table(tool, "poetry"), inert["project_fields"])
+        project = without(table(declared, "project"), inert["project_fields"])
+        unparsed = [] if declared else lines(revision.text(file))  # any change to those counts
         return {**declared, "tool": tool, "project": project}, unparsed
     if name == "Pipfile":
         return without(document(revision, file), ("scripts",)) or revision.text(file)
@@ -105,16 +93,11 @@ def own_header(plan: InstallPlan) -> dict[str, Any]:
 # The lists of requirements in a manifest
 
 
-class Declaration(NamedTuple):
-    kind: str
-    """One of "main", "extra" and "group"."""
-    section: str
-    """The name of the extra or the group."""
-    requirement: Requirement
+def declared_in(revision: Revision, file: str) -> Iterator[tuple[str, str, Requirement]]:
+    """Yield each requirement in a manifest, after the kind and the name of the list that has it.
 
-
-def declared_in(revision: Revision, file: str) -> list[Declaration]:
-    """List every requirement in a manifest. A file of any other name is read as a plain list."""
+    The kinds are "main", "extra" and "group". Any other file than a manifest is one "main" list.
+    """
     name = posixpath.basename(file)
     lists: Iterable[tuple[str, str, Any]]
     if name in ("pyproject.toml", "Pipfile"):
@@ -125,14 +108,12 @@ def declared_in(revision: Revision, file: str) -> list[Declaration]:
         lists = [("main", "", array(header, "dependencies"))]
     else:
         lists = [("main", "", lines(revision.text(file)))]
-    found = []
     for kind, section, listed in lists:
         if isinstance(listed, dict):
             listed = [_line(*entry, name) for entry in listed.items() if entry[0] != "python"]
         # A string under a key is no requirement, as in {include-group = "test"}.
         for requirement in filter(None, map(requirements.parse, texts(listed, ""))):
-            found.append(Declaration(kind, section, requirement))
-    return found
+            yield kind, section, requirement
 
 
 def lists_in(declared: Any, file_name: str) -> Iterator[tuple[str, str, Any]]:
@@ -197,24 +178,24 @@ def _lists_in_setup_cfg(revision: Revision, file: str) -> Iterator[tuple[str, st
 
 def sources(plan: InstallPlan) -> list[str]:
     """List the files that the installer is asked about, to tell whether the lock is stale."""
+    if plan.uses("script"):
+        return [main_file(plan)]
     command = requirements.compiled_by(plan)
-    root = plan.recipe.root
     lists = requirements.read(plan.revision, *command.lists, *command.limits).files
     if command.lists:
         return lists
-    if plan.uses("script"):
-        return [main_file(plan)]
+    root = plan.recipe.root
     folders = (plan.recipe.project, root, *project(plan.revision, root).members)
     return lists + [join(folder, posixpath.basename(main_file(plan))) for folder in folders]
 
 
 def further_sources(plan: InstallPlan) -> list[str]:
     """List the project's other manifests, and whatever an included list was compiled from."""
+    if plan.uses("script"):
+        return []
     revision = plan.revision
     own = sources(plan)
-    found = []
-    if not plan.uses("script"):
-        found += [join(plan.recipe.project, name) for name in MANIFESTS if name != "setup.py"]
+    found = [join(plan.recipe.project, name) for name in MANIFESTS if name != "setup.py"]
 
     def inputs_of(file: str) -> list[str]:
         command = requirements.compile_command(revision, file)
@@ -238,18 +219,16 @@ def chosen_sections(plan: InstallPlan) -> set[str]:
     return set(map(canonicalize_name, names))
 
 
-def asked_in(plan: InstallPlan, files: Iterable[str]) -> list[Requirement]:
-    """List the main requirements in these files, and those of the target's extras and groups."""
+def asked_in(plan: InstallPlan, files: Iterable[str]) -> Iterator[Requirement]:
+    """Yield the main requirements in these files, and those of the target's extras and groups."""
     chosen = {"", *chosen_sections(plan)}
-    found = []
     for file in files:
         for _, section, requirement in declared_in(plan.revision, file):
             if canonicalize_name(section) in chosen:
-                found.append(requirement)
-    return found
+                yield requirement
 
 
-def direct_requirements(plan: InstallPlan) -> list[Requirement]:
+def direct_requirements(plan: InstallPlan) -> Iterable[Requirement]:
     """List what the target's own manifest asks for. Poetry's own table gives names only."""
     if lists := requirements.compiled_by(plan).lists:
         return requirements.read(plan.revision, *lists).requirements

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.core.process import Finished
-from drift_bot.ecosystems.context import InstallContext, InstallPlan, each
 from drift_bot.ecosystems.documents import dig, texts
 from drift_bot.ecosystems.environment import UV
 from drift_bot.ecosystems.failures import ReleaseFailure, Unresolvable
+from drift_bot.ecosystems.protocol import InstallContext, InstallPlan, each
 from drift_bot.ecosystems.python import interpreter, manifest, requirements
 from drift_bot.ecosystems.python.venv import venv_of
 from drift_bot.git.revision import ancestors, join
@@ -63,6 +63,7 @@ def compile_alone(context: InstallContext, requirement: str, *options: str) -> F
 
 
 def install_as_of_moment(context: InstallContext, *arguments: str | Path) -> Finished:
+    """Run `uv pip install`, so that both sides get the same release of whatever is not pinned."""
     return as_of_moment(context, lambda *cutoff: uv_pip(context, "install", *cutoff, *arguments))
 
 
@@ -84,6 +85,7 @@ def _sets(plan: InstallPlan, setting: str) -> bool:
 
 
 def selection(plan: InstallPlan) -> list[str]:
+    """Give the target's extras and groups as uv's options."""
     return each("--extra", plan.target.extras) + each("--group", plan.target.groups)
 
 

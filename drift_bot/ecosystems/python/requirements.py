@@ -1,23 +1,28 @@
-"""What we need to know of requirements and of files of them. Installing them is uv's job."""
+"""What we need to know of requirements and of files of them. Installing them is uv's job.
+
+`packaging` is imported only where it is used. It is a third of this package's import time, and the
+check of a Node project never needs it.
+"""
+
+from __future__ import annotations
 
 import itertools
 import posixpath
 import re
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from msgspec import Struct
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion
 
 from drift_bot.core import shell
 from drift_bot.ecosystems import paths
-from drift_bot.ecosystems.context import InstallPlan
+from drift_bot.ecosystems.protocol import InstallPlan
 from drift_bot.git.revision import Revision, parent
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
 
@@ -33,10 +38,17 @@ _OPTION_OR_LOCATION = r"--?[a-z]|\.{0,2}/|\.$|[a-z+]+://|\S+\.(whl|tar\.gz|zip)\
 # Single requirements
 
 
+def canonicalize_name(name: str) -> str:
+    """Give a package's name the one spelling by which installers compare it."""
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
 @lru_cache(maxsize=4096)  # both sides have mostly the same lines
 def parse(line: str) -> Requirement | None:
     """Parse a requirement, and normalise its name. The result is shared, so do not change it."""
-    text = re.split(r"\s--", line)[0].strip()
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    text = re.split(r"\s--", line)[0].strip()  # options such as --hash may follow it
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
@@ -55,11 +67,14 @@ def pinned_version(requirement: Requirement) -> str | None:
     return None
 
 
-def accepts(spec: str | SpecifierSet, version: str) -> bool:
+def accepts(spec: object, version: str, *, if_invalid: bool = True) -> bool:
+    """Test a version against a specifier. By default, another ecosystem's range accepts any."""
+    from packaging.specifiers import SpecifierSet
+
     try:
-        return (SpecifierSet() & spec).contains(version, prereleases=True)
-    except (InvalidSpecifier, InvalidVersion):  # another ecosystem's, in the same tree
-        return True
+        return SpecifierSet(str(spec)).contains(version, prereleases=True)
+    except ValueError:
+        return if_invalid
 
 
 def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
@@ -67,7 +82,7 @@ def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
     values = {"python_version": series(python), "python_full_version": python, "extra": extra}
     try:
         return not requirement.marker or requirement.marker.evaluate(values)
-    except (UndefinedComparison, UndefinedEnvironmentName):
+    except (ValueError, LookupError):  # it has a name or a comparison that is not defined
         return True
 
 
@@ -110,8 +125,9 @@ class RequirementsFile(Struct):
 def read(revision: Revision, *names: str, cwd: str = ".") -> RequirementsFile:
     """Read these files as if one included them all. The result is shared, so do not change it."""
     found = RequirementsFile()
+    # Each file goes with the list that its lines are added to. Includes are appended on the way.
     pending = [(name, found.requirements) for name in names]
-    for written, into in pending:  # it grows as we go
+    for written, into in pending:
         file, links = paths.resolve(revision, written)
         found.links += links
         if file in found.files:
@@ -131,7 +147,7 @@ def read(revision: Revision, *names: str, cwd: str = ".") -> RequirementsFile:
             elif option in ("", "-e", "--editable"):
                 found.references.append(line)
                 found.paths.append(f"{cwd}/{local_path(value)}")
-            elif value:
+            elif value:  # such as --find-links, which may start from either folder
                 found.paths += [f"{start}/{local_path(value)}" for start in (cwd, folder)]
             if _INDEX_OPTION.fullmatch(option):
                 found.index_options.append(line)
@@ -150,7 +166,7 @@ def lines(text: str) -> list[str]:
     """Split a file into its logical lines, without comments."""
     # Comments go first, since a backslash at the end of one continues nothing.
     bare = "\n".join(re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())
-    return list(filter(None, map(str.strip, bare.replace("\\\n", " ").splitlines())))
+    return [line.strip() for line in bare.replace("\\\n", " ").splitlines() if line.strip()]
 
 
 def is_pin_list(text: str) -> bool:
@@ -207,9 +223,9 @@ def compiled_by(plan: InstallPlan) -> CompileCommand:
 def compile_command(revision: Revision, lock: str) -> CompileCommand:
     """Read the command in a lock's header, and find the files that it names."""
 
-    def located(name: str) -> list[str]:
-        """Find a file. The compiler ran in the lock's folder, or in one above it."""
-        return paths.above(revision, parent(lock), name.replace("\\", "/"))[:1]
+    def located(name: str) -> str:
+        """Find a file, or give "". The compiler ran in the lock's folder, or in one above it."""
+        return paths.nearest(revision, parent(lock), name.replace("\\", "/"))
 
     text = revision.text(lock)
     found = CompileCommand()
@@ -221,17 +237,19 @@ def compile_command(revision: Revision, lock: str) -> CompileCommand:
         for command in shell.commands(match[0].replace("\\", "/")):
             words += command.pieces
     for option, word in itertools.pairwise(words):
-        if located(word) in ([], [lock]) or re.fullmatch(_OPTION_WITH_OTHER_FILE, option):
+        file = located(word)
+        if file in ("", lock) or re.fullmatch(_OPTION_WITH_OTHER_FILE, option):
             continue
-        [file] = located(word)
-        if re.fullmatch("-c|--constraints?|--overrides?", option):
-            found.limits[file] = "--constraint" if "-c" in option else "--override"
+        if option in ("-c", "--constraint", "--constraints"):
+            found.limits[file] = "--constraint"
+        elif option in ("--override", "--overrides"):
+            found.limits[file] = "--override"
         elif file.endswith((".in", ".txt", *MANIFESTS)):
             found.inputs.append(file)
     if not found.inputs:
         # It then comes from the `.in` file beside it, and from those that its `# via` lines name.
-        beside = paths.present(revision, ".", [posixpath.splitext(lock)[0] + ".in"])
-        for file in itertools.chain(beside, *map(located, dict.fromkeys(_VIA.findall(text)))):
-            if file not in read(revision, *found.inputs).files:
+        beside = posixpath.splitext(lock)[0] + ".in"
+        for file in dict.fromkeys([beside, *map(located, _VIA.findall(text))]):
+            if file in revision.files and file not in read(revision, *found.inputs).files:
                 found.inputs.append(file)
     return found

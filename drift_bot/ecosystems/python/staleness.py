@@ -9,14 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
-from packaging.utils import canonicalize_name
-
 from drift_bot.core.cache import key
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Finished
-from drift_bot.ecosystems.context import InstallContext, each
 from drift_bot.ecosystems.documents import table
+from drift_bot.ecosystems.protocol import InstallContext, each
 from drift_bot.ecosystems.python import manifest, pip, requirements
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 from drift_bot.ecosystems.python.venv import venv_of
 
 
@@ -67,7 +66,7 @@ def of_local_packages(context: InstallContext) -> list[str]:
     """List what the repository's own packages need, and were not given."""
     local = {name for name, found in venv_of(context).distributions().items() if found.folder}
     try:
-        if local:
+        if local:  # most trees have none, and are spared the call
             pip.uv_pip(context, "check")
     except DriftBotError as error:
         complaints = re.findall(r"The package `([\w.-]+)` requires `([^`]+)`", error.output)
@@ -99,7 +98,7 @@ def _of_manifest(context: InstallContext) -> list[str]:
 
 def further_bounds(context: InstallContext) -> dict[str, bool]:
     """Say which bounds are met, of those in files that the installer does not read."""
-    asked = manifest.asked_in(context, manifest.further_sources(context))
+    asked = list(manifest.asked_in(context, manifest.further_sources(context)))
     if not asked or not context.recipe.has_lock:
         return {}
     venv = venv_of(context)

@@ -11,11 +11,11 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
-from packaging.utils import canonicalize_name
 
 from drift_bot.core import parse
-from drift_bot.ecosystems.context import InstallContext
 from drift_bot.ecosystems.environment import with_path
+from drift_bot.ecosystems.protocol import InstallContext
+from drift_bot.ecosystems.python.requirements import canonicalize_name
 
 
 class Distribution(Struct, frozen=True, dict=True):
@@ -93,9 +93,11 @@ class Venv(Struct, frozen=True, dict=True):
         Copying needs no index, so it works alike for every installer, private index and git URL.
         """
         own, given = self.distributions(), donor.distributions()
+        # Namespace packages may list the same file, which those that stay still need.
         shared = _files_of(own, own.keys() - names)
         self._remove(_files_of(own, names) - shared)
-        self._copy(donor, _files_of(given, names))
+        for file in _files_of(given, names):
+            self._copy(donor, file)
 
     def _remove(self, files: Collection[str]) -> None:
         for file in files:
@@ -108,18 +110,16 @@ class Venv(Struct, frozen=True, dict=True):
                 for place in (Path(folder), *Path(folder).parents)[:-1]:
                     (self.site_packages / place).rmdir()
 
-    def _copy(self, donor: "Venv", files: Collection[str]) -> None:
-        present = [file for file in files if (donor.site_packages / file).is_file()]
-        sources = [file for file in present if not file.endswith(".pyc")]
-        for folder in set(map(posixpath.dirname, sources)):
-            (self.site_packages / folder).mkdir(parents=True, exist_ok=True)
-        for file in sources:
-            copy = self.site_packages / file
-            copy.unlink(missing_ok=True)  # it may be a link to a file in uv's cache
-            shutil.copy(donor.site_packages / file, copy)
-            # A console script names its environment's interpreter.
-            if file.startswith("..") and (script := copy.read_bytes()).startswith(b"#!"):
-                copy.write_bytes(script.replace(bytes(donor.path), bytes(self.path)))
+    def _copy(self, donor: "Venv", file: str) -> None:
+        source, copy = donor.site_packages / file, self.site_packages / file
+        if file.endswith(".pyc") or not source.is_file():
+            return
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)  # it may be a link to a file in uv's cache
+        shutil.copy(source, copy)
+        # A console script, which lies outside site-packages, names its environment's interpreter.
+        if file.startswith("..") and (script := copy.read_bytes()).startswith(b"#!"):
+            copy.write_bytes(script.replace(bytes(donor.path), bytes(self.path)))
 
 
 def _files_of(installed: Mapping[str, Distribution], names: Collection[str]) -> set[str]:
@@ -131,5 +131,6 @@ def venv_of(context: InstallContext) -> Venv:
 
 
 def activated(env: Mapping[str, str], context: InstallContext, venv: Venv) -> dict[str, str]:
+    """Add to `env` what makes installers and programs use this virtual environment."""
     active = {"VIRTUAL_ENV": str(venv.path), "UV_PROJECT_ENVIRONMENT": str(venv.path)}
     return with_path(env, [venv.python.parent, context.bin]) | active
