@@ -109,7 +109,9 @@ class _Miss(Struct):
     lacks_history: bool
     """It counts the recording's short history, for want of `history-tokens`."""
     when: str | None = None
+    """Which requests miss, in the report's words. None if an average turn does."""
     new: bool = True
+    """Base did not have this loss."""
     is_rewritten: bool = True
     """The tokens are written to the cache again, which costs more than leaving them uncached."""
 
@@ -132,6 +134,7 @@ class _RunningCosts:
         impact.reuse = tuple(request.row(rules) for request in self._requests if request.is_known)
         misses = list(map(self._weaker_miss, recurring.weaker_caching(base, head, rules)))
         broken = list(recurring.broken_prefixes(base, self._requests, rules))
+        # Breaks within a conversation and breaks between conversations are priced apart.
         for continues in dict.fromkeys(each.continues for each in broken):
             later = [request for request in self._requests[1:] if request.continues == continues]
             miss = self._scaled(lost_to_breaks(later), None if continues else _NEW_CONVERSATIONS)
@@ -148,6 +151,7 @@ class _RunningCosts:
             impact.recurring = self._if_marked() if impact.reuse_if_marked else self._priced(miss)
 
     def _weaker_miss(self, weaker: recurring.WeakerCaching) -> _Miss:
+        """Work out what a request loses because head caches less, or for a shorter time."""
         lost, per_minute = weaker.lost, self._traffic.requests_per_minute
         if weaker.kind == "unshared":
             return self._scaled(lost, _NEW_CONVERSATIONS)
@@ -195,6 +199,7 @@ class _RunningCosts:
         rate = rates.gap if miss.is_rewritten else rates.input - rates.read
         if miss.lacks_history:
             notes.append(f"Each 10,000 tokens of history add {_for_10_000(rate)}. {_SET_HISTORY}")
+        # The share of requests that miss, and the `[traffic]` keys that it takes to know it.
         share, keys = traffic.pause_share, "requests-per-minute and pause-share"
         if at_most:
             share, keys = self._opening_share, _OPENING_KEYS
@@ -262,6 +267,7 @@ class _RunningCosts:
 
 
 def _for_10_000(rate: float) -> str:
+    """Write the price of 10,000 tokens."""
     return about_usd(10_000 * rate / MILLION)
 
 

@@ -14,7 +14,14 @@ from drift_bot.impact.prices import Bill
 from drift_bot.impact.rules import Rules
 
 Case = Literal["cold", "cold-history", "intact", "off", "turned-on", "turned-off", "short"]
-"""What becomes of the cache. `cold` loses its prefix, and `short` is under the model's minimum."""
+"""What becomes of the cache:
+
+    cold            the prefix is lost, or a part of it
+    cold-history    the prefix stays, and the turns of open conversations are lost
+    intact          nothing is lost
+    off             neither side caches; with `turned-on` and `turned-off`, only one does
+    short           the prompt is under the model's minimum for caching
+"""
 
 _ESTIMATE_ERROR = 0.25
 _CASES = {
@@ -45,14 +52,14 @@ class Estimate:
         self.growth = rules.tokens(new.prefix.size - old.prefix.size)
         self.history = (traffic.history_tokens or 0) if new.caches_history else 0
         """The cached history of a typical conversation."""
-        asked = new if new.cached else old
+        asked = new if new.cached else old  # the side that shows what is meant to be cached
         stated = traffic.prefix_tokens
         self.cached = rules.tokens(asked.cached_prefix) if stated is None else stated
         """The part of the shared prefix that the provider is asked to cache."""
-        self._prompt = self.cached  # the longest that we know to be cached
+        self._longest_prompt = self.cached  # that we know to be cached
         if asked.caches_history:
             recorded = rules.tokens(asked.cached) if self.is_estimate else 0
-            self._prompt = max(self.cached + (traffic.history_tokens or 0), recorded)
+            self._longest_prompt = max(self.cached + (traffic.history_tokens or 0), recorded)
 
         count, shared = shared_start(old.prefix, new.prefix)
         is_same = count == len(old.prefix.segments) == len(new.prefix.segments)
@@ -62,7 +69,7 @@ class Estimate:
         self.surviving = 0
         if not old.cached:
             self.case = "turned-on" if new.cached else "off"
-        elif self._prompt < rules.minimum_tokens:
+        elif self._longest_prompt < rules.minimum_tokens:
             self.case = "short"
         elif not new.cached:
             self.case = "turned-off"
@@ -153,6 +160,7 @@ class Estimate:
             impact.rolling_bound_usd = bill.charge(label, tokens, bill.history.gap, factors)
 
     def _shared_prefix(self, bill: Bill, per_minute: float) -> float:
+        """Price the requests that miss until every cache holds the new prefix."""
         if self.cached < self.rules.minimum_tokens:
             bill.steps.append("Shared prefix: too short to be cached on its own, so $0")
             return 0.0
@@ -173,6 +181,7 @@ class Estimate:
         return bill.charge("Shared prefix", misses * self.lost, bill.prefix.gap, factors)
 
     def _open_conversations(self, bill: Bill, count: int) -> float:
+        """Price writing the history of each open conversation again."""
         if (each := self.traffic.history_tokens) is None:
             return 0.0  # no conversation is open
         if not self.new.caches_history:
@@ -207,7 +216,8 @@ class Estimate:
             yield "Assumed: your requests set a cache breakpoint. Without one, a change costs $0"
 
     def _why_it_may_be_free(self) -> Iterator[str]:
-        prompt = self._prompt
+        """Explain a cost that is zero, or that would be if our count of tokens is too high."""
+        prompt = self._longest_prompt
         minimum = f"the {self.rules.minimum_tokens:,}-token minimum"
         error = prompt * _ESTIMATE_ERROR if self.is_estimate else 0
         is_close = abs(prompt - self.rules.minimum_tokens) < error

@@ -57,6 +57,7 @@ class Layout:
         """The provider caches all of the request, with or without markers."""
         self.keys = [segment.key for segment in segments]
         self.ends = list(accumulate(segment.size for segment in segments))
+        """The offset at which each segment ends."""
         self.size = self.ends[-1]
         self.settings = [segment.hidden for segment in segments if not segment.data]
         placed = zip(self.ends, segments, strict=True)
@@ -65,6 +66,7 @@ class Layout:
         section_ends = dict(zip((segment.section for segment in segments), self.ends, strict=True))
         self._spans = dict(zip(section_ends, pairwise([0, *section_ends.values()]), strict=True))
         self.cached = self.size if automatic else max(self.markers, default=0)
+        """The size of what the provider is asked to cache."""
         before_turns = [segment for segment in segments if segment.section != "turns"]
         self.prefix: Layout = self
         if len(before_turns) < len(segments):

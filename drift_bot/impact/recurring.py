@@ -54,6 +54,7 @@ class Break:
         self.new = "" if self.kind == "removed" else _text(has[0], had)
         self.in_a_turn = segment.section == "turns" and bool(segment.data)
         in_section = [each.section == segment.section for each in earlier.segments]
+        # How early the break is: by its section and the segments before it, and by those after it.
         self.position = order.index(segment.section), sum(in_section[:index])
         self.segments_lost = sum(in_section[index:])
 
@@ -64,6 +65,7 @@ class Break:
 
 
 def _kind_of_break(had: list[Segment], has: list[Segment], order: Sequence[Section]) -> BreakKind:
+    """Say what happened at a break, from the segments that each request has from there on."""
     if not had or not has:
         return "removed" if had else "added"
     if had[0].section != has[0].section:
@@ -100,7 +102,7 @@ class Reuse:
         self.shared = self.read = 0
         """How much of it an earlier request began with too, and how much of that is cached."""
         self.read_if_unbroken = self.history = 0
-        """`history` is the size of the turns that it should repeat, cached or not."""
+        """What it would read with no break, and the size of the turns that it should repeat."""
         for other in earlier:
             _, shared = shared_start(other, layout)
             self.shared = max(self.shared, shared)
@@ -120,6 +122,7 @@ class Reuse:
             self.read_if_unbroken = _readable(previous, layout, old.size, rules)
             self.history = old.size - previous.prefix.size
         self.added = layout.size - layout.prefix.size - self.history
+        """The size of its new turns."""
         self.share_read = round(self.read / max(1, layout.size), 4)
 
         kept = max(0, self.shared - layout.prefix.size)
@@ -213,6 +216,7 @@ class BrokenPrefix(NamedTuple):
     first_break: Break
     continues: bool
     new: bool
+    """Base had no break there, or had one only further on."""
     base_cached: bool
 
 
@@ -264,6 +268,7 @@ class WeakerCaching(NamedTuple):
     """Head asks the provider to cache less than base did, or for a shorter time."""
 
     kind: Literal["off", "earlier", "unshared", "shorter"]
+    """Nothing is cached; markers cover less; a new conversation can read less; or it expires."""
     section: Section
     lost: LostBytes
     old: Layout
@@ -297,6 +302,7 @@ def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCac
 
 
 def _by_markers(layout: Layout) -> Layout:
+    """Suppose that only what a marker covers is cached."""
     return Layout(layout.segments, False, layout.default_ttl)
 
 
@@ -339,6 +345,7 @@ def _uncovered(old: Layout, new: Layout) -> LostBytes:
 
 
 def _lifetimes(layout: Layout) -> set[int]:
+    """List how long each of a request's cache entries lasts. An automatic one has no marker."""
     markers = [*layout.markers.values(), None] if layout.automatic else layout.markers.values()
     return {_lifetime(layout, marker) for marker in markers}
 

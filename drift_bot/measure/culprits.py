@@ -85,6 +85,7 @@ class _Trials:
         old, new = self._before.renderings, head.renderings
         assert old
         moved = sum(not unit.members <= held for unit in units)
+        # One run is enough, unless the difference is in how the runs vary.
         is_subtle = new and needs_samples(old, new)
         sample = partial(sample_fully, parallel=True) if is_subtle else sample_once
         mix = self._mixer.with_packages(head, held, f"{moved} of {len(units)} updates", sample)
@@ -123,6 +124,7 @@ class Investigation:
         self._out_of_time = f"The search ran out of its {seconds:g} s (`blame-seconds`)."
         self._everything = update.held_packages(frozenset())
         self._seen: dict[frozenset[str], Outcome | None] = {frozenset(): head}
+        """The outcome of each mix, by the packages that it holds back."""
         self._seen[self._everything] = Outcome()
         self._at_fault: dict[str, Sequence[str]] = {}
         """For each unit that is a culprit, those of its leads that are to blame."""
@@ -234,9 +236,8 @@ class Investigation:
         Bounds are promises, and a mix that breaks one often runs all the same.
         """
         update = self._update
-        leads = update.likeliest_leads(unit)
+        leads = self._at_fault[unit] = update.likeliest_leads(unit)
         if len(leads) == 1:
-            self._at_fault[unit] = leads
             return
         added = update.units[unit].followers - update.base.packages.keys()
         has_a_part: dict[str, bool] = {}
@@ -274,6 +275,7 @@ class Investigation:
         )
 
     def _described(self, units: Collection[str]) -> Iterator[Culprit]:
+        """Describe each lead that is at fault in these units."""
         update = self._update
         for key in sorted(units):
             unit = update.units[key]

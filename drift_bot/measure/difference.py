@@ -93,8 +93,8 @@ class ObservedSides:
             if field not in INSTALL_FIELDS and not all(map(self._is_move_of_a_package, moves)):
                 fields.append(field)
         # Another tool may have read a list, as Cargo does when a Python build compiles Rust.
-        lists = {path for path in change.package_lists if self._was_read(path)}
-        lists = {path for path in lists if not versions.is_code(path)}
+        not_code = [path for path in change.package_lists if not versions.is_code(path)]
+        lists = {path for path in not_code if self._was_read(path)}
         if not head.target.install:
             lists -= base.inputs.dependency_files | head.inputs.dependency_files
         return Change(lists, change.vendored, files, dependency_fields=tuple(fields))

@@ -41,7 +41,7 @@ _MOST_ROUNDS_OF_FETCHING = 5
 
 
 def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallContext:
-    """A checkout and an empty environment. Only a `reviewed` side leaves anything for others."""
+    """Make a checkout and an empty environment. Only a `reviewed` side may fill the caches."""
     context = InstallContext(
         folder=bench.new_folder(),
         revision=plan.revision,
@@ -59,7 +59,11 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
         # The project is the submodule's, and so is its lock.
         files = {**plan.revision.files, **_files_in_submodules(plan, context.checkout)}
         del files[submodule]
-        revision = Revision(plan.revision.commit, files, _reader(plan.revision))
+
+        def read(oid: str) -> bytes:
+            return Path(oid).read_bytes() if oid.startswith("/") else plan.revision.blob(oid)
+
+        revision = Revision(plan.revision.commit, files, read)
         context = structs.replace(context, revision=revision, recipe=choose(revision, plan.target))
     return context.recipe.ecosystem.prepare(context)
 
@@ -67,7 +71,11 @@ def prepare(bench: Workbench, plan: Plan, *, reviewed: bool = False) -> InstallC
 def install(
     bench: Workbench, plan: Plan, *, reviewed: bool = False, only_runs: bool = False
 ) -> "Installed":
-    """With `only_runs`, the caller promises to do nothing to the tree but what the plan says."""
+    """Check a plan out and install its packages.
+
+    With `only_runs`, the caller promises to do nothing to the tree but what the plan says. Files
+    can then be linked from the cache in place of copied, since a contained run cannot alter them.
+    """
     context = prepare(bench, plan, reviewed=reviewed)
     if only_runs and not (plan.target.build or plan.target.install or sandbox.obstacle()):
         context = structs.replace(context, links_files=True)
@@ -123,7 +131,7 @@ class Installed(Struct, frozen=True, dict=True):
         return frozenset().union(*known) if len(known) == len(self._reads) else None
 
     def for_target(self, target: Target) -> "Installed":
-        """The same files, for another target with the same `sharing_key`."""
+        """Reuse the same files for another target with the same `sharing_key`."""
         return structs.replace(self, context=structs.replace(self.context, target=target))
 
     def graft(self, donor: "Installed", names: Collection[str]) -> None:
@@ -151,7 +159,8 @@ class Installed(Struct, frozen=True, dict=True):
             self.bytecode.load()
 
     def run(self, sample: Callable[[Tree, Target], _Result]) -> _Result:
-        """What `sample` gives, once all that the program launches has been fetched."""
+        """Return what `sample` gives, once all that the program launches has been fetched."""
+        # A run cannot download. What it asked for is fetched outside it, and it is run again.
         for _ in range(_MOST_ROUNDS_OF_FETCHING):
             try:
                 result = sample(self.tree, self.context.target)
@@ -165,7 +174,7 @@ class Installed(Struct, frozen=True, dict=True):
         return sample(self.tree, self.context.target)
 
     def inventory(self) -> Inventory:
-        """The packages in the tree as it is now, since a build may install packages too."""
+        """List the packages that the tree has now. A build may have added to them."""
         context = self.context
         found = merged([part.inventory() for part in (*self.parts, self.launchers)])
         packages = found.packages
@@ -184,7 +193,7 @@ class Installed(Struct, frozen=True, dict=True):
         shutil.rmtree(self.context.folder, ignore_errors=True)
 
     def _build_steps(self) -> Iterator[tuple[str, str, Path, Mapping[str, str]]]:
-        """Each one's name, command, folder and variables. None gets the installer's credentials."""
+        """Yield each step's name, command, folder and variables. No step gets credentials."""
         context, tree = self.context, self.tree
         for folder, name, command in install_scripts(context):
             env = environment.with_path(tree.env, environment.local_programs(tree.checkout, folder))
@@ -196,7 +205,7 @@ class Installed(Struct, frozen=True, dict=True):
             yield f"`{build}`", build, tree.project, tree.env
 
     def _listed_folders(self) -> set[Path]:
-        """The folders that need no search for packages: a part lists theirs, or they hold none."""
+        """Name the folders that need no search: a part lists their packages, or they hold none."""
         context = self.context
         folders = {context.checkout / ".git", context.folder / "launched", context.folder / "cargo"}
         folders |= {context.folder / "home/go", context.folder / "home/.cache/uv/archive-v0"}
@@ -215,7 +224,7 @@ class Installed(Struct, frozen=True, dict=True):
 
 
 def sharing_key(plan: Plan) -> Hashable:
-    """Equal for the sides that one installed and built tree can serve."""
+    """Make a key that is equal for the sides which one installed and built tree can serve."""
     target, revision = plan.target, plan.revision
     runtime: Path | str | None = target.folder
     with contextlib.suppress(DriftBotError):  # installing will report it
@@ -239,7 +248,7 @@ def sharing_key(plan: Plan) -> Hashable:
 
 
 def _files_in_submodules(plan: Plan, checkout: Path) -> dict[str, TreeEntry]:
-    """The files of the submodules that the target reads. Each one's id is its path on disk."""
+    """List the files of the submodules that the target reads. Each id is a path on disk."""
     files = {}
     for path in plan.inputs.dependency_files:
         if plan.revision.files[path].mode == SUBMODULE:
@@ -248,7 +257,3 @@ def _files_in_submodules(plan: Plan, checkout: Path) -> dict[str, TreeEntry]:
                 for file in (Path(folder, name) for name in names if name != ".git"):
                     files[file.relative_to(checkout).as_posix()] = TreeEntry(PLAIN_FILE, str(file))
     return files
-
-
-def _reader(revision: Revision) -> Callable[[str], bytes]:
-    return lambda oid: Path(oid).read_bytes() if oid.startswith("/") else revision.blob(oid)

@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from posixpath import basename
 
 from msgspec import Struct, structs
 
@@ -163,10 +164,13 @@ class Plans:
     def _moved_into(self, folder: str) -> str | None:
         """Find a file of code in `folder` that base has elsewhere, where no target watches it."""
         base, head = self.base_revision, self.head_revision
-        arrived = {head.files[path].oid for path in head.below(folder) if versions.is_code(path)}
+        arrived = list(filter(versions.is_code, head.below(folder)))
+        # A file that moves may be renamed or edited on the way. If it is both, we cannot tell.
+        contents, names = {head.files[path].oid for path in arrived}, set(map(basename, arrived))
         for path in sorted(base.files.keys() - head.files.keys()):
             is_watched = any(plan.inputs.covers(path) for plan in self.base.values())
-            if base.files[path].oid in arrived and not is_watched and base.text(path).strip():
+            has_moved = base.files[path].oid in contents or basename(path) in names
+            if has_moved and not is_watched and base.text(path).strip():
                 return path
         return None
 

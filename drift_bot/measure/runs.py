@@ -18,7 +18,7 @@ from drift_bot.git.revision import Revision, join
 from drift_bot.measure import stored, versions
 from drift_bot.measure.change import Change
 from drift_bot.measure.difference import between_sides
-from drift_bot.measure.observation import Observation, Observer, Sampler
+from drift_bot.measure.observation import Observation, Observer
 from drift_bot.measure.plans import PlannedSides, under_heads_config
 from drift_bot.measure.workbench import Plan
 from drift_bot.render import sampling
@@ -37,11 +37,12 @@ def observe_sides(
         not_run = Observation(planned.base, error=planned.error, lacks_program=not planned.error)
         return not_run, observer.observe(planned.head, "head")
 
+    observe_base = partial(observer.observe, description="base", reviewed=planned.reviewed)
     base = stored.recall(bench, planned.base)
     if _only_edits_files(planned):
         # Code is nearly always read, and then waiting for base would only lose time.
         if base is None and not any(map(versions.is_code, change.source)):
-            base = _first_run_of_base(observer, planned)
+            base = observe_base(planned.base, sample=sampling.sample_once)
         if base and _read_none_of(base, change.source):
             stored.remember(bench, base)
             return base, None
@@ -50,17 +51,23 @@ def observe_sides(
         head = observer.observe(planned.head, "head")
     else:
         with ThreadPoolExecutor(1) as pool:
-            pending = pool.submit(_first_run_of_base, observer, planned)
+            pending = pool.submit(observe_base, planned.base, sample=sampling.sample_once)
             head = observer.observe(planned.head, "head")
         base = pending.result()
     if base.cached and not _cached_base_suffices(base, head, change):
-        base = observer.observe(base.plan, "base", reviewed=planned.reviewed)
+        base = observe_base(base.plan)
 
     if base.error and head.renderings:
         base = _try_with_heads_config(observer, planned, head) or base
     if planned.is_new and _is_new_program(base, head, change):
         return Observation(planned.base, lacks_program=True), head
-    if error := _took_heads_versions(planned, base):
+    # If base took a version from head's config, the update would be compared with itself.
+    own_versions = set() if planned.is_new else versions.named_in_target(planned.base.target)
+    if package := _package_chosen_by_config(base, own_versions):
+        error = Undetermined(
+            f"only head's config says which {package} to install, so base cannot be run "
+            "as it was. Merge the config first, or accept this change."
+        )
         return replace(base, error=error, renderings=None), head
 
     base, head = _rule_out_chance(observer, base, head)
@@ -91,14 +98,6 @@ def _read_none_of(side: Observation, files: frozenset[str]) -> bool:
     if not side.renderings or side.renderings.failures or side.renderings.ending:
         return False
     return side.read is not None and side.read.isdisjoint(files)
-
-
-def _first_run_of_base(observer: Observer, planned: PlannedSides) -> Observation:
-    sample: Sampler = sampling.sample_once
-    if observer.bench.cache and not planned.change.touches_dependencies:
-        # Feature work is checked against one base again and again, so that base is stored whole.
-        sample = partial(sampling.sample_fully, parallel=False)
-    return observer.observe(planned.base, "base", sample, reviewed=planned.reviewed)
 
 
 def _cached_base_suffices(cached: Observation, head: Observation, change: Change) -> bool:
@@ -198,20 +197,6 @@ def _is_new_program(base: Observation, head: Observation, change: Change) -> boo
     return not change.dependency_files and bool(_package_chosen_by_config(base, set()))
 
 
-def _took_heads_versions(planned: PlannedSides, base: Observation) -> Undetermined | None:
-    """Return an error if base installed a version that only head's config names.
-
-    The update would then be compared with itself.
-    """
-    own = set() if planned.is_new else versions.named_in_target(planned.base.target)
-    if package := _package_chosen_by_config(base, own):
-        return Undetermined(
-            f"only head's config says which {package} to install, so base cannot be run "
-            "as it was. Merge the config first, or accept this change."
-        )
-    return None
-
-
 def _package_chosen_by_config(base: Observation, ignored: set[tuple[str, str]]) -> str | None:
     """Find a package of base's whose version the target's own commands chose."""
     for name, version in versions.named_in_target(base.plan.target) - ignored:
@@ -224,30 +209,47 @@ def _package_chosen_by_config(base: Observation, ignored: set[tuple[str, str]]) 
 def lacks_program(base: Revision, head: Plan) -> bool:
     """Whether the target's commands start something that only head's source has."""
     target, new = head.target, head.revision
-    added = new.files.keys() - base.files.keys()
     removed = base.files.keys() - new.files.keys()
     if any(versions.is_code(path) and head.inputs.covers(path) for path in removed):
         return False  # it may only have been renamed
     key, value = target.source
     if key == "mcp-config":
-        return join(target.folder, value) in added
+        return join(target.folder, value) in new.files.keys() - base.files.keys()
 
     words = shell.mentioned(target.start_commands)
-    # A build turns src/server.ts into dist/server.js, and `-m app.server` is app/server.py.
-    stems = re.split(r"[/.\n]", "\n".join(words))
-    for path in filter(head.inputs.covers, added):
-        stem = posixpath.splitext(path)[0].removesuffix("/__main__").removesuffix("/__init__")
-        is_program = versions.is_code(path) or path.endswith(".sh") or stem == path
-        if is_program and posixpath.basename(stem) in stems:
+    named = set(re.split(r"[/.\n]", "\n".join(words)))
+    programs = [one for one in new.files if _program_name(one) in named and head.inputs.covers(one)]
+
+    def fit(path: str) -> tuple[int, bool]:
+        """Rank files of one name by how well the commands and `path` name their folders."""
+        folders = set(path.split("/")[:-1])
+        unnamed = folders - named - set(target.folder.split("/"))
+        return len(folders - unnamed), not unnamed
+
+    # A new tests/server.py is no proof, if base has a server.py that fits as well.
+    for path in set(programs) - base.files.keys():
+        namesakes = [one for one in programs if _program_name(one) == _program_name(path)]
+        if all(fit(path) > fit(one) for one in namesakes if one in base.files):
             return True
 
     # An attribute, or a script of a manifest's, may be new in a file that base has.
     if key == "import":
-        files = list(filter(head.inputs.covers, new.changed_from(base)))
+        files = [*programs, *filter(head.inputs.covers, new.changed_from(base))]
         return _is_new_name(value.rpartition(":")[2], base, new, files)
     manifests = [join(head.recipe.project, name) for name in ("pyproject.toml", "package.json")]
     names = [word for word in words if re.fullmatch(r"\w[\w-]*", word)]
     return any(_is_new_name(name, base, new, manifests, _SCRIPT_DEFINITION) for name in names)
+
+
+def _program_name(path: str) -> str | None:
+    """Return the word by which a command would start a file. None if it is no program.
+
+    A build turns src/server.ts into dist/server.js, and `-m app.server` is app/server.py.
+    """
+    stem, suffix = posixpath.splitext(path)
+    if suffix and not (versions.is_code(path) or suffix == ".sh"):
+        return None
+    return posixpath.basename(stem.removesuffix("/__main__").removesuffix("/__init__"))
 
 
 def _is_new_name(name: str, old: Revision, new: Revision, files: list[str], then: str = "") -> bool:

@@ -77,7 +77,7 @@ class Workbench:
         self.tools.mkdir(parents=True)
         self.background = ThreadPoolExecutor(2)
         """For work whose result nobody waits for, such as deleting a tree."""
-        self.trees: dict[Path, Callable[[], None] | None] = {}
+        self.trees: dict[Path, Callable[[], None]] = {}
         """Each tree's folder, with what saves its useful parts before it is deleted."""
         self._removals: list[Future[None]] = []
         # Names of one length, so that a path cut short by a program is cut alike on each side.
@@ -99,15 +99,14 @@ class Workbench:
     def new_folder(self) -> Path:
         folder = self._scratch / "trees" / str(next(self._serial))
         folder.mkdir(parents=True)
-        self.trees[folder] = None
+        self.trees[folder] = lambda: None
         return folder
 
     def discard(self, folder: Path) -> None:
         """Delete a tree while the run goes on."""
 
-        def remove(save: Callable[[], None] | None) -> None:
-            if save:
-                save()
+        def remove(save: Callable[[], None]) -> None:
+            save()
             shutil.rmtree(folder, ignore_errors=True)
 
         if folder in self.trees:

@@ -10,6 +10,13 @@ pytestmark = pytest.mark.slow
 CRASH = {"tools.py": TOOLS + "raise RuntimeError('no')"}
 NO_CONFIG = {"drift-bot.toml": None}
 WITH_CONFIG = {"drift-bot.toml": CONFIG}
+SERVER = """
+import json, sys
+for line in sys.stdin:
+    if "id" in (asked := json.loads(line)):
+        reply = {"jsonrpc": "2.0", "id": asked["id"], "result": {"tools": TOOLS}}
+        print(json.dumps(reply).replace("input_schema", "inputSchema"), flush=True)
+"""
 PRINT = "import json; print(json.dumps(TOOLS))\n"
 
 
@@ -18,31 +25,49 @@ def gate(repo):
     return ran.code, ran.target["verdict"]
 
 
+def test_a_first_config_that_comes_with_an_update(tmp_path):
+    """Each folder is one case. They share an install."""
+    crash = CRASH["tools.py"]
+    entry = '{"mcpServers": {"own": {"command": "python", "args": ["server.py"]}}}'
+    base = {
+        "plain/tools.py": TOOLS,
+        "started/program.py": TOOLS,
+        "new/README.md": "",
+        "repaired/tools.py": crash,
+        "broken/tools.py": crash,
+        "listed/server.py": TOOLS + SERVER,
+    }
+    head = {
+        "started/tools.py": "from program import *",
+        "new/tools.py": TOOLS,
+        "repaired/tools.py": TOOLS,
+        "listed/.mcp.json": entry,
+    }
+    config = '[targets.listed]\npath = "listed"\nmcp-config = ".mcp.json"\n'
+    for name in ("plain", "started", "new", "repaired", "broken"):
+        config += f'[targets.{name}]\npath = "{name}"\nimport = "tools:TOOLS"\n'
+    repo = KitRepo(tmp_path, NO_CONFIG | base)
+    repo.bump(BREAKING, head | {"drift-bot.toml": config})
+    entries = repo.check("--no-blame").json["targets"]
+    assert {entry["name"]: (entry["verdict"], entry["passes"]) for entry in entries} == {
+        "listed/own": ("breaking", False),
+        "plain": ("breaking", False),
+        "started": ("breaking", False),
+        "new": ("new", True),
+        "repaired": ("error", False),
+        "broken": ("broken", False),
+    }
+
+
 @pytest.mark.parametrize(
     ("base", "head", "expected"),
     [
-        pytest.param(NO_CONFIG, WITH_CONFIG, (1, "breaking"), id="the config comes with it"),
         pytest.param({"drift-bot.toml": "tragets = 1"}, WITH_CONFIG, (1, "breaking"), id="a typo"),
         pytest.param(
             {"tools.py": f"import os; os.environ['TOKEN']\n{TOOLS}"},
             {"drift-bot.toml": CONFIG + "env.TOKEN = 'dummy'"},
             (1, "breaking"),
             id="a setting comes with it",
-        ),
-        pytest.param(
-            NO_CONFIG,
-            {"drift-bot.toml": CONFIG.replace("tools:", "go:"), "go.py": "from tools import *"},
-            (1, "breaking"),
-            id="a file that starts the program comes with it",
-        ),
-        pytest.param(
-            NO_CONFIG | {"tools.py": None},
-            WITH_CONFIG | {"tools.py": TOOLS},
-            (0, "new"),
-            id="the program is new",
-        ),
-        pytest.param(
-            NO_CONFIG | CRASH, WITH_CONFIG | {"tools.py": TOOLS}, (3, "error"), id="crash"
         ),
         pytest.param({"uv.lock": ""}, {"uv.lock": None}, (3, "error"), id="two locks"),
     ],
@@ -61,34 +86,12 @@ def test_base_never_runs_with_a_version_that_only_heads_config_names(tmp_path):
     assert (ran.code, "only head's config" in ran.target["failures"][0]["message"]) == (3, True)
 
 
-def test_a_first_config_that_does_not_work_fails(tmp_path):
-    repo = KitRepo(tmp_path, NO_CONFIG | CRASH)
-    repo.commit(WITH_CONFIG)
-    assert gate(repo) == (1, "broken")
-
-
 def test_both_sides_failing_is_an_error(tmp_path):
     repo = KitRepo(tmp_path, CRASH)
     repo.bump("9.9")
     ran = repo.check()
     failures = [(failure["side"], failure["stage"]) for failure in ran.target["failures"]]
     assert (ran.code, failures) == (3, [("base", "render"), ("head", "install")])
-
-
-def test_a_first_check_that_also_adds_the_servers_entry_compares_it(tmp_path):
-    server = """
-import json, sys
-for line in sys.stdin:
-    if "id" in (asked := json.loads(line)):
-        reply = {"jsonrpc": "2.0", "id": asked["id"], "result": {"tools": TOOLS}}
-        print(json.dumps(reply).replace("input_schema", "inputSchema"), flush=True)
-"""
-    repo = KitRepo(tmp_path, NO_CONFIG | {"server.py": TOOLS + server})
-    entry = '{"mcpServers": {"own": {"command": "python", "args": ["server.py"]}}}'
-    config = '[targets.servers]\nmcp-config = ".mcp.json"'
-    repo.bump(BREAKING, {".mcp.json": entry, "drift-bot.toml": config})
-    ran = repo.check("--no-blame")
-    assert (ran.code, ran.json["verdict"]) == (1, "breaking")
 
 
 def test_an_update_cannot_hide_a_later_agent_by_lowering_requests(tmp_path):

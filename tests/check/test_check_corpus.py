@@ -1,7 +1,7 @@
 """Real updates between published releases, installed and rendered for real.
 
-One of each kind runs by default, and WHOLE_CORPUS=1 runs them all. What they all sent is recorded,
-and `tests/block/test_corpus.py` judges that.
+One of each kind runs by default, and WHOLE_CORPUS=1 runs them all. What each side sent is recorded,
+where it ran, and `tests/block/test_corpus.py` checks the verdict, offset and fingerprints on that.
 """
 
 import os

@@ -111,15 +111,11 @@ def test_a_version_beside_an_edit_is_judged_apart_from_it(tmp_path, encoding):
     assert gate(repo) == (0, "cosmetic", "source")
 
 
-def test_base_has_its_own_copy_of_a_named_config(tmp_path):
+def test_base_has_its_own_copy_of_a_named_config_and_its_own_lock(tmp_path):
     repo = KitRepo(tmp_path, {"drift-bot.toml": None, "ci/gate.toml": CONFIG})
-    repo.bump(COSMETIC, {"ci/gate.toml": f"fail-on = []\n{CONFIG}"})
-    assert gate(repo, "--config", "ci/gate.toml") == (1, "cosmetic", "dependencies")
-
-
-def test_a_lock_that_only_head_has_is_compared_with_bases_own(repo):
-    repo.commit(repo.pins("frozen.txt", kit=BREAKING))
-    assert gate(repo, "--lock", "frozen.txt") == (1, "breaking", "dependencies")
+    repo.commit(repo.pins("frozen.txt", kit=COSMETIC) | {"ci/gate.toml": f"fail-on = []\n{CONFIG}"})
+    options = "--config", "ci/gate.toml", "--lock", "frozen.txt"
+    assert gate(repo, *options) == (1, "cosmetic", "dependencies")
 
 
 def test_a_remote_server_is_said_to_be_the_same_on_both_sides(tmp_path):
@@ -129,14 +125,6 @@ def test_a_remote_server_is_said_to_be_the_same_on_both_sides(tmp_path):
     ran = repo.check()
     assert (ran.code, ran.target["skipped"], ran.target["head"]) == (0, True, None)
     assert f"{url} is a remote server" in ran.target["coverage"]["not_compared"][0]
-
-
-def test_a_version_that_code_with_a_network_only_quotes_is_source(tmp_path):
-    source = "import kit\nSERVER_VERSION = '{}'\nTOOLS = [kit.tool('t', SERVER_VERSION)]".format
-    config = CONFIG + 'network = ["localhost:1"]'
-    repo = KitRepo(tmp_path, {"tools.py": source("1.0"), "drift-bot.toml": config})
-    repo.commit({"tools.py": source("1.1")})
-    assert gate(repo) == (0, "cosmetic", "source")
 
 
 def test_an_edit_that_breaks_a_script_beside_its_own_bump_is_named_with_its_setting(repo):

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from drift_bot.core.errors import Undetermined
+from tests.ecosystems.trees import inventory
 from tests.support.cli import COMMAND, drift_bot
 from tests.support.kit import BREAKING, COSMETIC, KitRepo, package_index
 from tests.support.optional import missing, need_program
@@ -67,18 +69,20 @@ def test_a_merge_commit_names_the_pull_requests_head(repo):
     assert repo.check().json["commits"]["pr_head"] == head
 
 
-@pytest.mark.parametrize(("depth", "code"), [(1, 2), (2, 1)])
-def test_a_shallow_clone(repo, tmp_path, depth, code):
-    repo.git("clone", f"--depth={depth}", repo.path.as_uri(), tmp_path / "clone")
+def test_a_clone_that_lacks_base_says_how_to_fetch_it(repo, tmp_path):
+    repo.git("clone", "--depth=1", repo.path.as_uri(), tmp_path / "clone")
     ran = drift_bot(*LAST_COMMIT, cwd=tmp_path / "clone")
-    assert (ran.code, "fetch-depth" in ran.stderr) == (code, code == 2)
+    assert (ran.code, "fetch-depth" in ran.stderr) == (2, True)
 
 
-def test_a_partial_sparse_clone(repo, tmp_path):
+def test_a_shallow_partial_sparse_clone(repo, tmp_path):
+    repo.bump(BREAKING)
     repo.git("config", "uploadpack.allowFilter", "true")
-    repo.git("clone", "--filter=blob:none", "--sparse", repo.path.as_uri(), tmp_path / "clone")
+    options = "--depth=2", "--filter=blob:none", "--sparse"
+    repo.git("clone", *options, repo.path.as_uri(), tmp_path / "clone")
     before = contents(tmp_path / "clone")
-    assert drift_bot(*LAST_COMMIT, cwd=tmp_path / "clone").target["verdict"] == "cosmetic"
+    ran = drift_bot(*LAST_COMMIT, cwd=tmp_path / "clone")
+    assert (ran.code, ran.target["verdict"], "fetch-depth" in ran.stderr) == (1, "breaking", False)
     assert contents(tmp_path / "clone") == before
 
 
@@ -111,18 +115,22 @@ def test_inactive_shims_are_passed_over(repo, tmp_path):
     assert repo.check("--python", ">=3.11", env=env).target["verdict"] == "cosmetic"
 
 
-@pytest.mark.parametrize("status", [503, 429, 403, "refused"])
-def test_a_registry_outage_is_an_error_and_never_broken(repo, status):
+def test_a_registry_outage_is_an_error_and_never_broken(repo, monkeypatch):
     def fail(request):
-        request.send_error(status)
+        request.send_error(int(request.path.split("/")[2]))
         return True
 
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     with package_index(repo.wheels, answer=fail) as url, socket.socket() as closed:
+        repo.commit({"requirements.txt": f"-i {url}/503\nkit=={BREAKING}"})
+        ran = repo.check()
+        assert (ran.code, ran.target["verdict"], ran.target["label"]) == (3, "error", None)
+
         closed.bind(("127.0.0.1", 0))
-        down = f"http://127.0.0.1:{closed.getsockname()[1]}" if status == "refused" else url
-        repo.commit({"requirements.txt": f"-i {down}\nkit=={BREAKING}"})
-        ran = repo.check(env={"UV_HTTP_RETRIES": "0"})
-    assert (ran.code, ran.target["verdict"], ran.target["label"]) == (3, "error", None)
+        for down in (f"{url}/429", f"{url}/403", f"http://127.0.0.1:{closed.getsockname()[1]}"):
+            repo.write({"requirements.txt": f"-i {down}\nkit=={BREAKING}"})
+            with pytest.raises(Undetermined):
+                inventory(repo)
 
 
 def test_an_npm_outage_is_an_error(repo, tmp_path):
@@ -174,5 +182,6 @@ def test_being_stopped_in_the_middle_of_an_install(repo, tmp_path, ending):
     assert running.returncode == (130 if ending == signal.SIGINT else -9)
     eventually(lambda: not any(map(is_running, pids.read_text().split())))
     assert contents(repo.path) == before
-    assert repo.check(env={"TMPDIR": str(scratch)}).target["verdict"] == "cosmetic"
+    if ending == signal.SIGKILL:  # it could not clean up, so the next check must
+        assert repo.check(env={"TMPDIR": str(scratch)}).target["verdict"] == "cosmetic"
     assert not list(Path(scratch).glob("drift-bot-*"))

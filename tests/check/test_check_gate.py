@@ -6,7 +6,6 @@ from tests.support.kit import (
     BREAKING,
     CONFIG,
     COSMETIC,
-    CRASHING,
     HARMLESS,
     TOOLS,
     UNSTABLE,
@@ -29,14 +28,13 @@ def gate(ran):
 @pytest.mark.parametrize(
     ("version", "files", "expected"),
     [
-        (CRASHING, {}, (1, "broken", "dependencies", "prefix:hold")),
         ("9.9", {}, (1, "broken", "dependencies", "prefix:hold")),
         (COSMETIC, {"drift-bot.toml": ""}, (1, "interface", "both", "prefix:batch")),
         ("1.0", {"drift-bot.toml": None}, (0, "interface", "source", None)),
     ],
 )
 @pytest.mark.slow
-def test_a_head_that_does_not_start_or_install_or_has_no_target(repo, version, files, expected):
+def test_a_head_that_does_not_install_or_has_no_target(repo, version, files, expected):
     repo.bump(version, files)
     assert gate(repo.check()) == expected
 

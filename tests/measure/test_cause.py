@@ -131,9 +131,10 @@ def test_an_edit_that_crashes_otherwise_on_the_old_packages_does_not_clear_the_n
     assert gate(BASE, Side(crashes, kit=HARMLESS)) == (1, "broken", "both")
 
 
-def test_a_version_that_the_code_only_quotes_is_source():
+@pytest.mark.parametrize("network", ["", 'network = ["localhost:1"]'])
+def test_a_version_that_the_code_only_quotes_is_source(network):
     def side(version):
-        files = {"app.py": f"SERVER_VERSION = '{version}'"}
+        files = {"app.py": f"SERVER_VERSION = '{version}'", "drift-bot.toml": CONFIG + network}
         return Side(lambda has: [tool(has, description=version)], files, kit="1.0")
 
     assert gate(side("1.0"), side("1.1")) == (0, "cosmetic", "source")

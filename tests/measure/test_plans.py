@@ -73,6 +73,9 @@ def test_heads_config_brings_its_settings_and_none_of_its_versions():
         ({"mcp_config": "servers.json"}, {"servers.json": "{}"}, True),
         ({"import_": "old:OLD"}, {"old.py": "OLD = [1]"}, False),
         ({"mcp": "python old.py --settings new.yaml"}, {"new.yaml": "", "helper.py": ""}, False),
+        ({"mcp": "python old.py"}, {"tests/old.py": ""}, False),
+        ({"mcp": "python -m app.old"}, {"app/old.py": ""}, True),
+        ({"import_": "old:OLD"}, {"notes.py": "from old import OLD"}, False),
         ({"mcp": "python new.py"}, {"new.py": "OLD = []", "old.py": None}, False),
     ],
 )
@@ -106,3 +109,14 @@ def test_renaming_a_target_does_not_hide_its_new_version(version, cause):
     new = revision({"drift-bot.toml": config("new", version)})
     entry = removed_report("old", Plans(None, old, new, Selection()))
     assert (entry.verdict, entry.cause) == ("interface", cause)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "is_new"),
+    [("main.py", "old", False), ("tools.py", "edited", False), ("main.py", "other", True)],
+)
+def test_a_program_that_moves_as_its_first_config_arrives_is_not_new(file, text, is_new):
+    head = {"drift-bot.toml": '[targets.a]\npath = "api"\ncommand = "run"', f"api/{file}": text}
+    plans = Plans(None, revision({"tools.py": "old"}), revision(head), Selection())
+    planned = plans.to_observe("a")
+    assert (planned.lacks_program, planned.error is None) == (is_new, is_new)
