@@ -13,7 +13,7 @@ import socket
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,11 +87,12 @@ class ProcessThread(NamedTuple):
         return milliseconds / 1000 - (time.clock_gettime(time.CLOCK_BOOTTIME) - self.started)
 
 
-def threads_of(pids: Collection[int]) -> list[ProcessThread]:
+def threads_of(processes: Iterable[int | str]) -> list[ProcessThread]:
+    """Each process is given by its id, or by its folder in a sandbox's own /proc."""
     found = []
-    for pid in sorted(pids):
+    for process in sorted(map(str, processes)):
         with contextlib.suppress(OSError):  # it has just ended
-            for folder in sorted(Path(f"/proc/{pid}/task").iterdir()):
+            for folder in sorted(Path("/proc", process, "task").iterdir()):
                 fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
                 is_busy = fields[0] in (b"R", b"D", b"T")
                 used = (int(fields[11]) + int(fields[12])) / _TICKS_A_SECOND

@@ -12,8 +12,8 @@ from drift_bot.block import Block
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
 from drift_bot.render.masking.text import are_anagrams
-from drift_bot.render.one_render import Crashed, render
 from drift_bot.render.pairing import paired_labels
+from drift_bot.render.program import Crashed, render
 from drift_bot.render.rendering import FIRST_SEEDS, Render, Rendering, Renderings, Seeds
 from drift_bot.render.stability import are_alike, assess, masked_pair, masks_fit, worse_than
 

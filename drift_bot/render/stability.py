@@ -19,10 +19,9 @@ from drift_bot.block import (
     strings,
 )
 from drift_bot.conversation import shared_prefix
-from drift_bot.render.masking.blocks import Mask, Place, block_variations
+from drift_bot.render.masking.blocks import Mask, Place, Variation, block_variations, orderless
 from drift_bot.render.masking.clock import MAY_HOLD_TIME, RenderTime
 from drift_bot.render.masking.text import are_anagrams
-from drift_bot.render.masking.values import Variation, orderless
 from drift_bot.render.pairing import first_requests, on_the_same_day, requests_in_common
 from drift_bot.render.rendering import CHECKOUT_TOKEN, COMMIT_TOKEN, TREE_TOKEN, Rendering, Sample
 

@@ -1,7 +1,6 @@
 """The server in every provider's place. A script answers model requests; the rest are refused."""
 
 import contextlib
-import os
 import re
 import selectors
 import socket
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from drift_bot import dialects
 from drift_bot.block import Request, as_object
-from drift_bot.core import parse, reaper
+from drift_bot.core import parse
 from drift_bot.core.addresses import Address
 from drift_bot.dialects import HOSTS, Answer, Reply
 from drift_bot.render.environment import NOWHERE
@@ -30,16 +29,14 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 # Some programs are never idle, and some are woken by a timer more often than we look.
 _MOST_CPU_SECONDS = 5
 _MOST_IDLE_LOOKS = 12
-# For so many answers, the program's processes are looked up each time. Later it is once a second.
-_ALWAYS_SEARCHED = 30
 
 
 class StandIn:
     """Answers the connections of one run, which its sandbox hands over. Each gets a thread."""
 
     def __init__(self) -> None:
-        self.mark = os.urandom(12).hex()
-        """Put this in the program's environment, so that its processes can be found."""
+        self.processes: Callable[[], list[str]] = list
+        """Lists the program's processes. An answer waits until they are idle."""
         self.own_port: int | None = None
         """A client that connects there was pointed at us, so its usual host is not known."""
         self.on_request: Callable[[Request], None] | None = None
@@ -66,8 +63,6 @@ class StandIn:
         self._queue_changed = threading.Condition()
         self._sending = threading.Lock()
         self._is_never_idle = False
-        self._pids: set[int] = set()
-        self._pids_found_at = 0.0
 
     def play(self, script: Script | None) -> None:
         """Has this script answer from now on. Without one, every model request gets "ok"."""
@@ -195,11 +190,8 @@ class StandIn:
 
     def _wait_until_idle(self) -> None:
         """Waits until no thread of the program runs, and all that it has sent has been read."""
-        # Finding processes takes longer than a request does, so a long conversation does it less.
-        if len(self.sent) < _ALWAYS_SEARCHED or time.monotonic() > self._pids_found_at + 1:
-            self._pids = reaper.family(self.mark)
-            self._pids_found_at = time.monotonic()
-        threads = threads_of(self._pids)
+        processes = self.processes()
+        threads = threads_of(processes)
         used_before = sum(thread.cpu_seconds for thread in threads)
         pause = _SHORTEST_PAUSE
         idle_looks = 0
@@ -209,7 +201,7 @@ class StandIn:
             pause = min(2 * pause, _LONGEST_PAUSE)
             has_unread = bool(self._listeners.select(0) or self._is_accepting or self._unread)
             earlier = threads
-            threads = threads_of(self._pids)
+            threads = threads_of(processes)
             if any(thread.is_busy for thread in threads):
                 used = sum(thread.cpu_seconds for thread in threads) - used_before
                 self._is_never_idle = used > _MOST_CPU_SECONDS

@@ -105,6 +105,11 @@ class Contained:
     def _as_seen_inside(self, text: str) -> str:
         return _moved(text.replace(str(self.scratch), _SCRATCH), self._options.tree.root)
 
+    def processes(self) -> list[str]:
+        proc = f"/proc/{self._keeper.pid}/root/proc"
+        # The first process is the keeper.
+        return [f"{proc}/{pid}" for pid in os.listdir(proc) if pid.isdigit() and pid != "1"]  # noqa: PTH208
+
     def written(self) -> dict[Path, Path]:
         files = {}
         for path, stamp in file_stamps(self._keeper.writes).items():

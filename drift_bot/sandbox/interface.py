@@ -59,6 +59,9 @@ class Sandbox(Protocol):
     def start(self, command: Command, cwd: Path, env: Mapping[str, str], **options: Any) -> Child:
         """Starts a command inside. `options` are those of `Child`, and include its `name`."""
 
+    def processes(self) -> list[str]:
+        """Gives a folder of /proc for each process that the commands have now."""
+
     def written(self) -> dict[Path, Path]:
         """Gives each file that the commands have made or changed, and where to read it."""
 

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from drift_bot.core import reaper
 from drift_bot.core.addresses import Address, allowed_addresses
 from drift_bot.core.folders import file_stamps
 from drift_bot.core.process import Child, Command
@@ -72,6 +73,10 @@ class Uncontained(Sandbox):
             "DRIFT_BOT_GUARD_LOG": str(self.scratch / "refused"),
         }
         return Child(command, cwd=cwd, env=guarded, **options)
+
+    def processes(self) -> list[str]:
+        # The path of the log is in their environment, and in no other run's.
+        return [f"/proc/{pid}" for pid in reaper.family(str(self.scratch / "refused"))]
 
     def written(self) -> dict[Path, Path]:
         changed = self._files().items() - self._files_at_first.items()

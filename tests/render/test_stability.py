@@ -11,7 +11,7 @@ import pytest
 from drift_bot.core.errors import Broken, Undetermined
 from drift_bot.measure.difference import between
 from drift_bot.render import sampling
-from drift_bot.render.one_render import render
+from drift_bot.render.program import render
 from drift_bot.render.rendering import Render, Sample, Seeds
 from drift_bot.render.stability import masked, masked_pair
 from tests.render.trees import TOOL, make_tree, target

@@ -9,7 +9,7 @@ from pathlib import Path
 from drift_bot.core.config.load import convert
 from drift_bot.core.config.model import Target
 from drift_bot.core.tree import Tree
-from drift_bot.render import one_render
+from drift_bot.render.program import render as render_tree
 
 PROGRAMS = Path(__file__).parent / "programs"
 TOOL = {"name": "ping", "description": "Says pong.", "input_schema": {"type": "object"}}
@@ -44,7 +44,7 @@ def target(source, value, **keys):
 
 def render_all(root, source, value, files=None, *, python=sys.executable, **keys):
     tree = make_tree(root, files, python=python, env=keys.get("env"))
-    return one_render.render(tree, target(source, value, **keys))
+    return render_tree(tree, target(source, value, **keys))
 
 
 def render(*arguments, **keys):

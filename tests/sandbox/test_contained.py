@@ -15,8 +15,8 @@ import trustme
 
 from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
-from drift_bot.render import one_render
 from drift_bot.render.program import Program
+from drift_bot.render.program import render as render_tree
 from drift_bot.sandbox import network
 from tests.render.processes import wait_for
 from tests.render.trees import TOOL, make_tree, render_all, target
@@ -175,7 +175,7 @@ def test_the_home_is_closed_but_for_a_runtime_in_it(tmp_path, monkeypatch):
     path = f"{tree.env['PATH']}:{home}/bin:{home}/.local/bin:{home}"
     tree = replace(tree, env={**tree.env, "PATH": path})
     keys = {"env": {"KEY_FILE": str(home / ".ssh/key")}}
-    found = one_render.render(tree, target("command", "tool && other && python app.py", **keys))
+    found = render_tree(tree, target("command", "tool && other && python app.py", **keys))
     assert seen(found) == ["bin/tool", ".local/bin/other"]
 
 
