@@ -24,6 +24,7 @@ from drift_bot.core.errors import Undetermined
 Command = str | Sequence[str | Path]
 
 _POLL_SECONDS = 0.02
+_CATCH_UP_SECONDS = 0.5
 _CHUNK_BYTES = 1 << 16
 
 
@@ -173,9 +174,15 @@ class Child:
         """The end of what the child has said and the caller has not consumed."""
         return _quote(self._stdout, self._stderr)
 
-    @property
     def long_output(self) -> str:
-        """As `output`, but with room for whole stack traces."""
+        """As `output`, but with room for whole stack traces, and with all that is printed by now.
+
+        The thread that waits for the child is given a moment to read what is still in the pipes.
+        """
+        give_up = time.monotonic() + _CATCH_UP_SECONDS
+        with contextlib.suppress(ValueError):  # the child has ended, and its pipes are closed
+            while self._selector.select(0) and time.monotonic() < give_up:
+                time.sleep(0.001)
         return (self._stdout[-_CHUNK_BYTES:] + b"\n" + self._stderr).decode(errors="replace")
 
     def pids(self) -> set[int]:

@@ -43,7 +43,8 @@ def variables(tree: Tree, target: Target, seeds: Seeds, scratch: Path) -> dict[s
         login = dict.fromkeys(("client_id", "client_secret", "refresh_token"), "dummy")
         (scratch / "google.json").write_text(json.dumps({"type": "authorized_user", **login}))
         env.setdefault("GOOGLE_APPLICATION_CREDENTIALS", str(scratch / "google.json"))
-        env = {**_TABLES["cloud"], **env, "DRIFT_BOT_CAPTURE": "1"}
+        # Unbuffered output shows whether a stack trace came before the last request or after it.
+        env = {**_TABLES["cloud"], **env, "DRIFT_BOT_CAPTURE": "1", "PYTHONUNBUFFERED": "1"}
     env |= dict.fromkeys(_TABLES["certificates"], str(scratch / "certificates.pem"))
     env.pop("SSL_CERT_DIR", None)
     # A proxy that `env` names for the install would carry model requests to the real provider.

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -106,9 +107,8 @@ class Contained:
         return _moved(text.replace(str(self.scratch), _SCRATCH), self._options.tree.root)
 
     def processes(self) -> list[str]:
-        proc = f"/proc/{self._keeper.pid}/root/proc"
-        # The first process is the keeper.
-        return [f"{proc}/{pid}" for pid in os.listdir(proc) if pid.isdigit() and pid != "1"]  # noqa: PTH208
+        folders = glob(f"/proc/{self._keeper.pid}/root/proc/[0-9]*")  # noqa: PTH207
+        return [folder for folder in folders if not folder.endswith("/1")]  # that is the keeper
 
     def written(self) -> dict[Path, Path]:
         files = {}

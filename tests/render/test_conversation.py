@@ -1,12 +1,14 @@
 """Whole programs against the script: they validate nothing, crash, hang, loop and linger."""
 
 import json
+import time
 
 import pytest
 
 from drift_bot import sandbox
 from drift_bot.core import limits
 from drift_bot.core.errors import Broken, Undetermined
+from drift_bot.core.process import Child
 from drift_bot.render.pairing import unfinished
 from drift_bot.render.script import watch
 from tests.render.loops import SECOND_AGENT, changes, converse, gaps, replies, results, side
@@ -241,8 +243,12 @@ def test_a_crash_counts_without_an_exit_code_and_though_it_looks_like_the_end_of
     assert converse(tmp_path, script)[""].course.ending.kind == "crash"
 
 
-def test_a_trace_that_the_program_got_past_is_no_crash(tmp_path):
-    script = "import time, traceback\ntraceback.print_stack()\ntime.sleep(0.1)\nloop()"
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_trace_that_the_program_got_past_is_no_crash(tmp_path, monkeypatch, stream):
+    """It is printed just before the last request, and the machine is slow to read it."""
+    read = Child._read
+    monkeypatch.setattr(Child, "_read", lambda *given: time.sleep(0.03) or read(*given))
+    script = f"import sys, traceback\ntraceback.print_stack(file=sys.{stream})\nloop(tools=[])"
     assert converse(tmp_path, script)[""].course.ending is None
 
 

@@ -177,7 +177,7 @@ class _Attempt:
         return self.play.answer(request, client)
 
     def _own_frames(self) -> Counter[str]:
-        return own_frames("\n".join(child.long_output for child in self._children))
+        return own_frames("\n".join(child.long_output() for child in self._children))
 
     def _run_command(self, server: Child | None) -> None:
         """Runs the `capture` command to its end. Raises the error of one that fails."""
