@@ -44,6 +44,7 @@ _RUNS = re.compile(
     r"|connect|start|a?print_response|initiate_chat|a?chat|iter|send_message\w*|on_messages\w*"
 )
 _SCHEMA_KEYS = {"input_schema", "inputSchema", "parameters"}
+_CHARACTER = ("system_prompt", "instructions", "instruction", "name", "tools")
 _SHORTEST_PROMPT = 25
 _MOST_BASES = 5
 _MOST_STEPS_TO_PROMPT = 3
@@ -91,11 +92,14 @@ class Component:
 def find_agents(code: Codebase) -> list[Component]:
     found: dict[Symbol, list[Component]] = defaultdict(list)
     sent: dict[Symbol, list[Node]] = defaultdict(list)
+    built: dict[tuple[Symbol, object], list[Node]] = defaultdict(list)
     for symbol, call in code.calls:
         if _builds_agent(code, symbol, call):
-            found[symbol].append(_agent(symbol, [call], builds=True))
+            built[symbol, _character(call)].append(call)
         elif _calls_model(code, symbol, call):
             sent[symbol].append(call)
+    for (symbol, _), calls in built.items():
+        found[symbol].append(_agent(symbol, calls, builds=True))
     for symbol, calls in sent.items():
         found[symbol] += [_agent(symbol, group) for group in _by_prompt(code, symbol, calls)]
     agents = []
@@ -103,6 +107,15 @@ def find_agents(code: Codebase) -> list[Component]:
         own = found[symbol]
         agents += _agents_behind(code, symbol, own[0]) if len(own) == 1 else own
     return list(dict.fromkeys(agents))
+
+
+def _character(call: Node) -> object:
+    """A function may build one agent in two ways, as with and without its database."""
+    options = call.options()
+    given = [options[key] for key in _CHARACTER if key in options]
+    if not given or given[0].kind not in ("name", "text") or call.first_text:
+        return call
+    return call.variable, *(part.value for part in Node("list", children=given).walk())
 
 
 def _agent(owner: Symbol, calls: list[Node], *, builds: bool = False) -> Component:

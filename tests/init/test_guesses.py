@@ -475,3 +475,14 @@ def test_a_placeholder_for_a_model_becomes_one_of_the_projects_provider():
     files = {"a.py": "from google.adk import Agent", ".env.example": "AGENT_MODEL=YOUR_MODEL"}
     [documented] = settings_of(plans(files)[0].project).documented
     assert documented == {"AGENT_MODEL": "gemini-2.5-flash"}
+
+
+def test_one_agent_that_is_built_in_two_ways_counts_once():
+    source = """
+from strands import Agent
+def make():
+    try: bot = Agent(system_prompt=PROMPT, session_manager=Memory())
+    except OSError: bot = Agent(system_prompt=PROMPT)
+    other = Agent(system_prompt=OTHER)
+"""
+    assert agents_in({"a.py": source}) == ["make", "make"]

@@ -73,7 +73,7 @@ def load(reference: str) -> Any:
     """A step after the colon is an attribute, a key or an index. A class gives an instance."""
     module, _, steps = reference.partition(":")
     try:
-        value = importlib.import_module(module)
+        value = loading.import_module(module)
     except BaseException:
         print(f"drift-bot-call could not load {module}", file=sys.stderr)
         raise

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
+import importlib
 import re
 import sys
 from importlib.machinery import SourceFileLoader
@@ -109,6 +111,19 @@ def _skip_start(block: list[ast.stmt]) -> None:
                 block[index] = _template("pass", statement)
         elif isinstance(statement, (ast.Try, ast.With, ast.If)):
             _skip_start(statement.body)
+
+
+def import_module(name: str) -> Any:
+    """Modules that import each other may load only in the order in which the program has them."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        if "circular import" not in str(error):
+            raise
+    for other, _ in reversed(list(TREES.values())):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(other)
+    return importlib.import_module(name)
 
 
 def install() -> None:
