@@ -63,6 +63,7 @@ def forecast(
     with workbench(start, cache=options.cache) as bench:
         revision, config = config_at(bench.repository, options.ref, selection)
         commit = bench.repository.resolve(options.ref or "HEAD")
+        # Every base is observed first, so that a misspelt name is refused before any upgrade.
         bases = {}
         for name, plan in plan_all(revision, config).items():
             bases[name] = _base(Observer(bench, progress, name), plan, dated=not upgrades)
@@ -205,7 +206,10 @@ def _with_forecasts(
         if old and new and WITHIN not in name:
             moves[name] = (old[-1], new[-1])
     search = _ReleaseSearch(checker, base, moves)
-    found = {entry.name: search.first_drifts(entry) for entry in entries}
+    found = {}
+    for entry in entries:
+        culprits = filter(moves.get, entry.culprits)
+        found[entry.name] = tuple(search.first_drift(name, entry.name) for name in culprits)
     bounds = {name: search.bound(name, list(chain(*found.values()))) for name in moves}
 
     free = entries[0].packages
@@ -237,10 +241,6 @@ class _ReleaseSearch:
         self._releases = cache(self._list)
         self._verdicts = cache(self._measure)
 
-    def first_drifts(self, entry: TargetReport) -> tuple[FirstDrift, ...]:
-        culprits = (name for name in entry.culprits if name in self._moves)
-        return tuple(self._first_drift(name, entry.name) for name in culprits)
-
     def bound(self, name: str, found: list[FirstDrift]) -> str | None:
         """Return a package's tightest bound, or None unless its drift was found for every entry."""
         own = [drift for drift in found if drift.name == name]
@@ -252,7 +252,7 @@ class _ReleaseSearch:
             return f"<={first.newest_safe}"
         return f"<{first.first_drifting}"
 
-    def _first_drift(self, name: str, entry: str) -> FirstDrift:
+    def first_drift(self, name: str, entry: str) -> FirstDrift:
         """Search one package's releases, for the first that changes what this entry sends."""
         try:
             versions = self._releases(name)

@@ -171,7 +171,6 @@ CARGO = Ecosystem(
     name="cargo",
     installers=(_CARGO,),
     manifests=("Cargo.toml",),
-    dependency_files=("Cargo.lock", "rust-toolchain", "rust-toolchain.toml"),
     source_suffixes=(".rs",),
     programs="cargo",
     secondary=True,

@@ -160,7 +160,6 @@ GO = Ecosystem(
     name="go",
     installers=(_GO,),
     manifests=("go.mod",),
-    dependency_files=("go.sum", "go.work", "go.work.sum"),
     source_suffixes=(".go",),
     programs="go",
     secondary=True,

@@ -158,6 +158,7 @@ def _obeys_header(target: Target, script: str) -> bool:
 def _nearest(revision: Revision, target: Target, folder: str) -> Recipe | None:
     """Search upwards for a lock or a manifest in the target's language."""
     started = _started_by(target)
+    # Where the commands do not show the language, the source files in the target's folder may.
     languages = started or _written_in(revision, folder) or _ALL
     found: list[tuple[str, str]] = []
     for project in ancestors(folder):

@@ -88,8 +88,6 @@ class Ecosystem(Struct, frozen=True, eq=False, kw_only=True):
     installers: tuple[Installer, ...]
     manifests: tuple[str, ...]
     """Those that a project's folder may hold. The first is the main one, which workspaces use."""
-    dependency_files: tuple[str, ...]
-    """Patterns for any other name from which some tool takes its packages or its runtime."""
     unsupported_locks: tuple[str, ...] = ()
     source_suffixes: tuple[str, ...]
     programs: str

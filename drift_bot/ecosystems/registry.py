@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase, translate
 from drift_bot.blame.inventory import Inventory
 from drift_bot.blame.units import Accepts
 from drift_bot.ecosystems.cargo import CARGO
+from drift_bot.ecosystems.documents import facts
 from drift_bot.ecosystems.go import GO
 from drift_bot.ecosystems.node import packages as node_packages
 from drift_bot.ecosystems.node.ecosystem import NODE
@@ -17,13 +18,9 @@ from drift_bot.git.revision import SUBMODULE, Revision, parent
 
 ECOSYSTEMS = {ecosystem.name: ecosystem for ecosystem in (PYTHON, NODE, GO, CARGO)}
 
-# These are of tools that we do not install with. A change to one is an update all the same.
-_PATTERNS = [
-    *("*.lock", "Gemfile", "pom.xml", "*.gradle*", "*.csproj", "composer.json", ".tool-versions"),
-    *("*mise.toml", "Dockerfile*", "*.Dockerfile", "Containerfile*", "*compose.y*ml"),
-]
+_PATTERNS = list(facts("manifests.toml")["dependency_files"])
 for _ecosystem in ECOSYSTEMS.values():
-    _PATTERNS += _ecosystem.manifests + _ecosystem.dependency_files
+    _PATTERNS += [*_ecosystem.manifests, *_ecosystem.file_names("locks")]
 _DEPENDENCY_FILE = re.compile("|".join(map(translate, _PATTERNS)))
 
 

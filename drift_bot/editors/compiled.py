@@ -6,7 +6,7 @@ from operator import eq
 
 from drift_bot.blame.inventory import numbers
 from drift_bot.core.errors import Undetermined
-from drift_bot.ecosystems import cargo, compiled, go
+from drift_bot.ecosystems import cargo, go
 from drift_bot.ecosystems.node.packages import accepts
 from drift_bot.ecosystems.protocol import InstallContext
 from drift_bot.editors.edit import Edit, Others
@@ -14,8 +14,6 @@ from drift_bot.editors.edit import Edit, Others
 
 def apply_to_go(context: InstallContext, edits: Sequence[Edit], others: Others) -> None:
     """Move modules. go.mod has no upper bounds, since a new major version is another module."""
-    if not compiled.toolchain(context):
-        raise Undetermined("`go` is not on PATH")
     if others != "stay":
         context.run(["go", "get", "-u", "./..."])
     present = go.modules(context.revision, context.recipe.root)
@@ -45,6 +43,7 @@ def go_releases(context: InstallContext, name: str, spec: str) -> Iterator[str]:
 
 
 def apply_to_cargo(context: InstallContext, edits: Sequence[Edit], others: Others) -> None:
+    """Move crates: a direct one in the manifests that name it, and any other in the lock alone."""
     if others == "latest":
         raise Undetermined("Cargo cannot ignore the manifest's bounds. Name a crate and a version.")
     if others == "stay":

@@ -1,7 +1,6 @@
 import subprocess
 
-from drift_bot.ecosystems.python.bytecode import Bytecode
-from drift_bot.ecosystems.python.imports import Import, reachable
+from drift_bot.ecosystems.python.bytecode import Bytecode, Import, reachable
 from drift_bot.measure.install import install
 from drift_bot.measure.workbench import workbench
 from tests.ecosystems.trees import plan_of
@@ -65,7 +64,8 @@ def test_a_file_is_compiled_once_and_no_tree_can_change_what_another_runs(tmp_pa
         return said
 
     assert [checked("1"), checked("2")] == ["old 0 old 9\n", "new 0 old 9\n"]
-    assert compiled == [11, 5]
+    # On many cores, the changed files are shared among several processes.
+    assert (compiled[0], sum(compiled[1:])) == (11, 5)
 
 
 def test_what_a_run_had_to_compile_is_ready_for_the_next_check(tmp_path):

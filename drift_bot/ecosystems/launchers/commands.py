@@ -188,8 +188,8 @@ def _launch(words: Sequence[str], options: list[_Option], kind: str) -> Launch |
     if end >= len(words):
         return None
     argument = words[end]
-    provided = _packages(options, "package", kind)
-    added = _packages(options, "with", kind)
+    provided = list(_packages(options, "package", kind))
+    added = list(_packages(options, "with", kind))
     lists = tuple(option.value for option in options if option.meaning == "list")
     others = [option for option in options if option.meaning not in ("package", "with", "list")]
     settings = tuple((meaning, value) for meaning, value, _ in others if meaning != "ignored")
@@ -224,15 +224,13 @@ def _launch(words: Sequence[str], options: list[_Option], kind: str) -> Launch |
     return Launch(kind, tuple(words[:end]), packages, command, settings, lists, runs_script)
 
 
-def _packages(options: list[_Option], meaning: str, kind: str) -> list[LaunchedPackage]:
+def _packages(options: list[_Option], meaning: str, kind: str) -> Iterator[LaunchedPackage]:
     """Read the packages that the options with this meaning name."""
-    found = []
     for option in options:
         if option.meaning == meaning:
             pieces = re.split(_SEPARATOR, option.value) if meaning == "with" else [option.value]
             for before, piece in pairwise([option.words[0].partition("=")[0], *pieces]):
-                found.append(read_package(kind, piece, before))
-    return found
+                yield read_package(kind, piece, before)
 
 
 def _is_installable(package: LaunchedPackage, kind: str) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -49,17 +49,15 @@ def _located(tree: InstallContext, launch: Launch, word: str) -> str:
     return str(path) if path.exists() else word
 
 
-def _requirements(tree: InstallContext, launch: Launch) -> list[str]:
+def _requirements(tree: InstallContext, launch: Launch) -> Iterator[str]:
     """Spell a launch's packages as an installer in another folder takes them."""
-    found = []
     for package in launch.packages:
         if package.word.startswith(".") or package.word.endswith(ARCHIVES):
-            found.append(_located(tree, launch, package.word))
+            yield _located(tree, launch, package.word)
         elif package.name and launch.kind != "node":
-            found.append(package.prefix.rstrip("@=") + package.spec)  # only uvx knows `name@1.0`
+            yield package.prefix.rstrip("@=") + package.spec  # only uvx knows `name@1.0`
         else:
-            found.append(package.word)
-    return found
+            yield package.word
 
 
 def _names(launch: Launch, installed: Iterable[str]) -> list[str]:
@@ -173,7 +171,7 @@ class PythonDownload:
 
     def install(self) -> None:
         lists = [self._tree.checkout / self._launch.folder / file for file in self._launch.lists]
-        wanted = _requirements(self._tree, self._launch) + each("--requirements", lists)
+        wanted = [*_requirements(self._tree, self._launch), *each("--requirements", lists)]
         if self._beneath:
             self._install_over(self._beneath, wanted)
             return

@@ -160,10 +160,6 @@ NODE = Ecosystem(
     name="node",
     installers=installers.INSTALLERS,
     manifests=("package.json",),
-    dependency_files=(
-        *("*-lock.json", "*-lock.y*ml", "*.lockb", "npm-shrinkwrap.json", "pnpm-workspace.yaml"),
-        *("deno.json*", ".nvmrc", ".node-version", ".bun-version"),
-    ),
     unsupported_locks=("deno.lock",),
     source_suffixes=(".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"),
     programs="node|npm|npx|pnpm|yarn|bunx?|deno|tsx|ts-node|tsc",

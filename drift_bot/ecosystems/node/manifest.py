@@ -45,5 +45,5 @@ def follow(walk: InputWalk, file: str) -> None:
 def declarations(revision: Revision, file: str) -> object | None:
     """Return the part of a package.json that bears on versions, and None for any other file."""
     if posixpath.basename(file) == "package.json" and document(revision, file):
-        return without(document(revision, file), facts("inert.toml")["package_json"])
+        return without(document(revision, file), facts("manifests.toml")["inert"]["package_json"])
     return None

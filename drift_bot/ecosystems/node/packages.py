@@ -142,7 +142,7 @@ def graft(projects: list[Path], donor_projects: list[Path], names: Collection[st
     copies = reachable(projects)
     donated = reachable(donor_projects)
     # A conflict that either side has, as under an override, is none of the mix's making.
-    tolerated = _conflicts(copies) | _conflicts(donated)
+    tolerated = set(_conflicts(copies + donated))
 
     # First the copies that both trees have. All are chosen before any is changed.
     in_donor = {copy.contents for copy in donated if copy.name in names and not copy.is_own}
@@ -170,7 +170,7 @@ def graft(projects: list[Path], donor_projects: list[Path], names: Collection[st
     # Last, what all those need in turn. The list grows while it is read.
     for copy, given in placed:
         placed += _add_needs(copy, given, only=given.specs)
-    if conflicts := _conflicts(reachable(projects)) - tolerated:
+    if conflicts := set(_conflicts(reachable(projects))) - tolerated:
         raise Undetermined(f"the mix is inconsistent: {min(conflicts)}")
 
 
@@ -226,11 +226,9 @@ def _add_needs(copy: PackageCopy, given: PackageCopy, only: Collection[str]) -> 
     return nested
 
 
-def _conflicts(copies: list[PackageCopy]) -> set[str]:
+def _conflicts(copies: list[PackageCopy]) -> Iterator[str]:
     """Describe each range that the copy which it resolves to does not satisfy."""
-    conflicts = set()
     for copy in copies:
         for spec, found in copy.edges():
             if not copy.is_own and not accepts(spec, found.version):
-                conflicts.add(f"{copy.name} {copy.version} needs {found.name} {spec}")
-    return conflicts
+                yield f"{copy.name} {copy.version} needs {found.name} {spec}"

@@ -10,20 +10,23 @@ is therefore compiled anew, and never runs as its old self: https://peps.python.
 import contextlib
 import marshal
 import os
+import re
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from drift_bot.core import limits, process
+from drift_bot.core import limits, process, shell
 from drift_bot.core.cache import key
 from drift_bot.core.errors import DriftBotError
 from drift_bot.ecosystems.protocol import InstallContext
-from drift_bot.ecosystems.python import imports, interpreter
+from drift_bot.ecosystems.python import interpreter
 from drift_bot.ecosystems.python.venv import Venv
+from drift_bot.git.revision import join, parent
 
 # The cache has one entry for each package. It maps the hash of a source file to that file's place
 # in site-packages and its bytecode, oldest first.
@@ -70,7 +73,7 @@ class Bytecode:
                     elif not entry:
                         unknown.append(file)
             self._compile(changed, _share_of(changed))
-            self._compile(imports.likely(self._context, self._venv, unknown), _MOST_FILES)
+            self._compile(_likely_imported(self._context, self._venv, unknown), _MOST_FILES)
 
     def note(self, written: Mapping[Path, Path]) -> None:
         """Learn, from the files that a run wrote, which sources it had to compile itself."""
@@ -152,3 +155,121 @@ def _share_of(files: Collection[str]) -> int:
     """Work out how many files to give each process, so that every core gets some."""
     even_share = len(files) // (os.cpu_count() or 1) + _FEWEST_FILES
     return min(even_share, _MOST_FILES)
+
+
+# A guess at which installed files a program will import, made without running any of it. It only
+# decides what is compiled ahead of time, and Python compiles whatever the guess leaves out.
+
+# A statement at the margin, or an import that is one level in.
+_STATEMENT = re.compile(
+    rb"^(?:(?P<opening>def|class|async|if|try|else|elif|except|with|for)\b(?P<condition>.*)"
+    rb"|(?P<indent> {4})?(?:import (?P<modules>[\w., ]+)"
+    rb"|from (?P<package>[\w.]+) import (?P<names>\([^)]*\)|.*)))",
+    re.MULTILINE,
+)
+
+
+class Import(NamedTuple):
+    """`import module`, or `from module import name`."""
+
+    module: str
+    name: str = ""
+
+
+def _likely_imported(
+    context: InstallContext, venv: Venv, installed: Iterable[str]
+) -> Iterator[str]:
+    """Yield those of the `installed` files that the target imports as it starts."""
+    target, revision = context.target, context.revision
+    words = shell.mentioned(target.start_commands)
+    scripts = [join(target.folder, word) for word in words if word.endswith(".py")]
+    roots = [*map(parent, scripts), target.folder, join(context.recipe.project, "src")]
+    # The project's own modules come before installed ones of the same name.
+    files = dict.fromkeys(installed, venv.site_packages)
+    for root in reversed(roots):
+        own = (path.removeprefix(f"{root}/") for path in revision.below(root))
+        files |= dict.fromkeys(own, context.checkout / root)
+    # A word may be a module, as after `-m`; a script; or a command that a package installed.
+    start = [*map(Import, words), *(Import(f"{word}.__main__") for word in words)]
+    programs = [context.checkout / script for script in scripts]
+    programs += [venv.path / "bin" / word for word in words if not re.search("/|python", word)]
+    for program in programs:
+        start += _imports(_source_of(program), "")[0]
+    for file in reachable(start, files):
+        if files[file] is venv.site_packages:
+            yield file
+
+
+def reachable(start: Iterable[Import], files: Mapping[str, Path]) -> Iterator[str]:
+    """Yield each file that these imports lead to.
+
+    `files` maps each path that can be imported, such as "a/b.py", to the folder that it starts at.
+    """
+    pending = list(start)
+    seen: set[Import] = set()
+    origins: dict[str, dict[str, str]] = {}  # for each module, where its lazy names come from
+    while pending:
+        if (wanted := pending.pop()) in seen:
+            continue
+        seen.add(wanted)
+        module, name = wanted
+        if module not in origins:
+            origins[module] = {}
+            pending.append(Import(module.rpartition(".")[0]))
+            if file := _file_of(module, files):
+                yield file
+                package = file.rpartition("/")[0].replace("/", ".")
+                eager, lazy = _imports(_source_of(files[file] / file), package)
+                pending += eager
+                origins[module] = {one.name: one.module for one in lazy}
+        if name and name in origins[module]:
+            pending.append(Import(origins[module][name], name))
+        elif name:
+            pending.append(Import(f"{module}.{name}"))
+
+
+def _file_of(module: str, files: Mapping[str, Path]) -> str | None:
+    stem = module.replace(".", "/")
+    return next((file for file in (f"{stem}/__init__.py", f"{stem}.py") if file in files), None)
+
+
+def _source_of(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (OSError, ValueError):
+        return b""
+
+
+def _imports(source: bytes, package: str) -> tuple[list[Import], list[Import]]:
+    """List the imports that run when a file does, and those that run when their name is asked for.
+
+    A module with a `__getattr__` usually lists the second kind under `if TYPE_CHECKING`.
+    """
+    eager: list[Import] = []
+    lazy: list[Import] = []
+    runs = for_typing = False
+    for match in _STATEMENT.finditer(source):
+        if match["opening"]:
+            runs = match["opening"] in (b"try", b"else")
+            for_typing = b"TYPE_CHECKING" in match["condition"]
+        elif runs or not match["indent"]:
+            eager += _listed(match, package)
+        elif for_typing:
+            lazy += _listed(match, package)
+    return eager, lazy if b"__getattr__" in source else []
+
+
+def _listed(statement: re.Match[bytes], package: str) -> Iterator[Import]:
+    if statement["modules"]:
+        yield from map(Import, _names(statement["modules"]))
+        return
+    module = statement["package"].decode()
+    # A relative import starts from the file's own package, and each further dot goes one up.
+    if dots := len(module) - len(module.lstrip(".")):
+        module = f"{package.rsplit('.', dots - 1)[0]}.{module[dots:]}".strip(".")
+    yield from (Import(module, name) for name in _names(statement["names"]))
+
+
+def _names(listed: bytes) -> list[str]:
+    items = re.sub(rb"#.*", b"", listed).strip(b"() \r").split(b",")
+    return [words[0].decode(errors="replace") for item in items if (words := item.split())]

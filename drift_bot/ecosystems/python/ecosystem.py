@@ -12,7 +12,7 @@ from drift_bot.blame.inventory import INTERPRETER, Inventory, Need, Package
 from drift_bot.core import shell
 from drift_bot.core.cache import key
 from drift_bot.core.tree import Tree
-from drift_bot.ecosystems.documents import array, dig, document, strings, texts
+from drift_bot.ecosystems.documents import array, dig, document, facts, strings, texts
 from drift_bot.ecosystems.environment import UV
 from drift_bot.ecosystems.failures import ReleaseFailure
 from drift_bot.ecosystems.protocol import Ecosystem, InstallContext, Packages
@@ -25,17 +25,6 @@ from drift_bot.git.revision import ancestors, join, parent
 SEEDS = {"pip", "setuptools"}
 """What `ensurepip` brings."""
 
-# Where a manifest, a pylock.toml or a uv.toml can name a place in the repository to install from.
-_TABLES_WITH_PATHS = (
-    *("project.dependencies", "project.optional-dependencies", "dependency-groups", "tool.uv"),
-    *("tool.poetry.dependencies", "tool.poetry.group", "tool.pdm.dev-dependencies"),
-    *("packages", "find-links", "index"),
-)
-# Where setuptools and Hatch are told to take the dependencies from a requirements file.
-_TABLES_WITH_LISTS = (
-    *("tool.setuptools.dynamic.dependencies", "tool.setuptools.dynamic.optional-dependencies"),
-    "tool.hatch.metadata.hooks.requirements_txt",
-)
 _VERSION_FROM_GIT = re.compile(r"scm|hatch-vcs|dynamic.versioning|versioneer|versioningit|\bpbr\b")
 
 
@@ -81,13 +70,14 @@ def _follow(walk: InputWalk, file: str) -> None:
                 follow_requirements(walk, join(folder, word))
         return
     declared = manifest.script_header(walk.revision, file) or document(walk.revision, file)
-    for name in _TABLES_WITH_PATHS:
+    for name in facts("manifests.toml")["tables_with_paths"]:
         for last_key, text in strings(dig(declared, *name.split(".")), name):
             is_path = last_key in ("path", "file", "url", "find-links")
             if is_path or "file:" in text or "{root:uri}" in text:
                 walk.add_paths([f"{folder}/{requirements.local_path(text)}"])
-    for listed in texts([dig(declared, *name.split(".")) for name in _TABLES_WITH_LISTS]):
-        follow_requirements(walk, join(folder, listed))
+    for name in facts("manifests.toml")["tables_with_lists"]:
+        for listed in texts(dig(declared, *name.split("."))):
+            follow_requirements(walk, join(folder, listed))
     # A build's hook can then take them from anywhere.
     walk.reads_anything |= "dependencies" in array(declared, "project", "dynamic")
 
@@ -225,11 +215,6 @@ PYTHON = Ecosystem(
     name="python",
     installers=INSTALLERS,
     manifests=requirements.MANIFESTS,
-    dependency_files=(
-        *("pylock*.toml", "*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*.whl"),
-        *("environment*.y*ml", "pixi.toml", "runtime.txt", ".python-version"),
-        *("pip.conf", "pip.ini", ".condarc"),
-    ),
     unsupported_locks=("pixi.lock",),
     source_suffixes=(".py",),
     programs="python|python3.*|uvx?|poetry|pdm|pipenv|uvicorn|gunicorn|fastmcp",

@@ -47,7 +47,7 @@ def declarations(revision: Revision, file: str) -> object | None:
     name = posixpath.basename(file)
     if name == "pyproject.toml":
         declared = document(revision, file)
-        inert = facts("inert.toml")
+        inert = facts("manifests.toml")["inert"]
         tool = without(table(declared, "tool"), inert["tools"])
         tool["poetry"] = without(table(tool, "poetry"), inert["project_fields"])
         project = without(table(declared, "project"), inert["project_fields"])

@@ -111,13 +111,14 @@ def add_project(context: InstallContext) -> None:
 def explain_missing_wheel(context: InstallContext, error: ReleaseFailure) -> None:
     """Raise a plainer error if the release has no wheel for this Python, and one for another."""
 
+    pin = "==".join(error.release or ())
+
     def has_wheel(series: str) -> bool:
         with contextlib.suppress(Broken):
             compile_alone(context, pin, "--only-binary=:all:", f"--python-version={series}")
             return True
         return False
 
-    pin = "==".join(error.release or ())
     own = venv_of(context).series
     if not pin or has_wheel(own):
         return

@@ -56,6 +56,7 @@ def confirmed_by(context: InstallContext, check: Callable[[], object]) -> list[s
 
 
 def of_pin_list(context: InstallContext) -> list[str]:
+    """List what is unmet by a requirements file or a pylock.toml."""
     if "project" in context.in_project("pyproject.toml"):
         return _of_manifest(context)
     # What a setup.py or Poetry's own table asks for is known only once the project is built.
