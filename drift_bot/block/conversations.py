@@ -1,17 +1,18 @@
 """One agent's requests, sorted into conversations, and paired with the other side's."""
 
 import operator
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
 
 import msgspec
 
-from drift_bot.block.model import Block, Form, PromptPart, ScriptedCall
+from drift_bot.block import Block, Form, PromptPart, ScriptedCall, first
 from drift_bot.block.scripted import blanked
 
 
 class RecordedRequest(msgspec.Struct, frozen=True, eq=False, dict=True):
+    """One of an agent's requests, with what the run had done before it."""
+
     number: int
     """Its place among the agent's requests, from 1."""
     block: Block
@@ -42,6 +43,7 @@ class RecordedRequest(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def replies(self) -> int:
+        """How many times the model has spoken."""
         speakers = [role for role, _ in groupby(self.turns, key=lambda part: part.role)]
         return speakers.count("assistant")
 
@@ -59,22 +61,25 @@ Pair = tuple[RecordedRequest, RecordedRequest]
 
 
 def recorded_requests(block: Block) -> list[RecordedRequest]:
+    """List an agent's requests in order. A bare tool list has none."""
     if "requests" not in block.memo:
         block.memo["requests"] = []
         calls: tuple[ScriptedCall, ...] = ()
         for number, each in enumerate((block, *block.later), start=1):
             if form := each.form:
-                scripted = (*form.request.earlier_calls, *calls)
+                scripted = form.request.earlier_calls + calls
                 block.memo["requests"].append(RecordedRequest(number, each, form, scripted))
                 calls += form.request.calls
     return list(block.memo["requests"])
 
 
-def conversations(requests: Sequence[RecordedRequest]) -> list[Conversation]:
+def conversations(requests: list[RecordedRequest]) -> list[Conversation]:
+    """Sort an agent's requests into the conversations that they continue."""
     found: list[Conversation] = []
     for request in requests:
         # Where the evidence is equal, the conversation that started last wins.
         best = max(reversed(found), key=lambda each: _evidence(each[-1], request), default=None)
+        # Turns in common only break a tie, so one of the first two signs is needed.
         if best and any(_evidence(best[-1], request)[:2]):
             best.append(request)
         else:
@@ -83,7 +88,7 @@ def conversations(requests: Sequence[RecordedRequest]) -> list[Conversation]:
 
 
 def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> tuple[bool, bool, int]:
-    """Three signs that `later` continues `earlier`, the strongest first.
+    """Give three signs that `later` continues `earlier`, the strongest first.
 
     A program may edit or trim its turns, so a common start is not required. Nor is it enough,
     since separate conversations often open alike.
@@ -94,7 +99,7 @@ def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> tuple[bool, b
     return goes_past_last_turn, has_one_more_reply, sum(map(operator.eq, had, has))
 
 
-def paired(base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]) -> list[Pair]:
+def paired(base: list[RecordedRequest], head: list[RecordedRequest]) -> list[Pair]:
     """Pair each request of head's with the same one of base's, in head's order.
 
     Conversations that run side by side can interleave in any order.
@@ -106,10 +111,9 @@ def paired(base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]) -> 
     pairs: list[Pair] = []
     unmatched = []
     for conversation in new:
-        alike = [other for other in old if _opening(other) == _opening(conversation)]
-        if alike:
-            old.remove(alike[0])
-            pairs += zip(alike[0], conversation, strict=True)
+        if partner := first(other for other in old if _opening(other) == _opening(conversation)):
+            old.remove(partner)
+            pairs += zip(partner, conversation, strict=True)
         else:
             unmatched.append(conversation)
     # Those whose opening changed are matched by their length.
@@ -119,6 +123,7 @@ def paired(base: Sequence[RecordedRequest], head: Sequence[RecordedRequest]) -> 
 
 
 def _opening(conversation: Conversation) -> tuple[int, list[object]]:
+    """A conversation is recognised by its length and by the turns of its first request."""
     return len(conversation), [part.content for part in conversation[0].program_turns]
 
 

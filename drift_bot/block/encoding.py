@@ -7,18 +7,16 @@ inside one give None or an empty list where the shape is not what they expect.
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 Json = Any
 JsonObject = dict[str, Json]
-
-_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
-_SORTING_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, sort_keys=True)
+_Item = TypeVar("_Item")
 
 
 @cache
@@ -28,9 +26,14 @@ def read_table(name: str, kind: Any = Any) -> Any:
 
 
 def compact(value: Json, *, sort_keys: bool = False) -> bytes:
-    encoder = _SORTING_ENCODER if sort_keys else _ENCODER
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
     # A lone surrogate has no UTF-8 form, and its backslash form is JSON's own escape.
-    return encoder.encode(value).encode(errors="backslashreplace")
+    return text.encode(errors="backslashreplace")
+
+
+def differ(old: Json, new: Json) -> bool:
+    """Say whether two values differ beyond the order of keys. Unlike `!=`, it tells 1 from true."""
+    return compact(old, sort_keys=True) != compact(new, sort_keys=True)
 
 
 def sha256(data: bytes) -> str:
@@ -38,7 +41,7 @@ def sha256(data: bytes) -> str:
 
 
 def pointer(*steps: str | int) -> str:
-    """An RFC 6901 pointer. Two pointers are joined with `+`."""
+    """Make an RFC 6901 pointer. Two pointers are joined with `+`."""
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
 
 
@@ -62,7 +65,7 @@ def camel_value_at(node: Json, *path: str) -> Json:
 
 
 def camel_keys(value: Json) -> Json:
-    """An object with its own keys in camel case. Any other value is given back as it is."""
+    """Put an object's own keys in camel case. Any other value is given back as it is."""
     if not isinstance(value, dict):
         return value
     return {camel_case(key): member for key, member in value.items()}
@@ -72,12 +75,32 @@ def first(values: Iterable[Json]) -> Json:
     return next(iter(values), None)
 
 
+def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    """Gather the items that have the same key. The groups are in the order of their first items."""
+    groups: dict[Hashable, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def distinct(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[_Item]:
+    """Keep only the first of the items that have the same key."""
+    return [group[0] for group in grouped(items, key)]
+
+
+def as_list(value: Json) -> list[Json]:
+    """Many fields take one value in place of a list of them."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
 def as_object(value: Json) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
 def objects(values: Json) -> list[JsonObject]:
-    """The members of a list that are objects."""
+    """List the members of a list that are objects."""
     if not isinstance(values, list):
         return []
     return [value for value in values if isinstance(value, dict)]
@@ -88,14 +111,14 @@ def without(fields: JsonObject, *names: str) -> JsonObject:
 
 
 def children(value: Json) -> Iterable[tuple[Json, Json]]:
-    """Each member of an object or list, after its key or index."""
+    """Give each member of an object or list, after its key or index."""
     if isinstance(value, list):
         return enumerate(value)
     return as_object(value).items()
 
 
 def strings(value: Json, at: str = "") -> Iterator[tuple[str, str]]:
-    """Each string in a value, after its pointer."""
+    """Give each string in a value, after its pointer."""
     if isinstance(value, str):
         yield at, value
     for step, item in children(value):

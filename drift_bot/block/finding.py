@@ -118,7 +118,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def record(self) -> Rule:
-        """A stored report may name a rule of a later release, of which nothing is known."""
+        """Its rule's entry. A stored report may name a rule that only a later release has."""
         return all_rules().get(self.rule, _UNKNOWN_RULE)
 
     @property
@@ -163,7 +163,7 @@ class Instability(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def display_json(value: Json) -> str:
-    """Write a value as JSON text. A long one is cut, and ends in a hash that keeps it distinct."""
+    """Write a value as JSON text, shortened if it is long."""
     return shortened(compact(value).decode())
 
 
@@ -175,6 +175,7 @@ def change_verb(had: bool, has: bool, changed: str = "changed") -> str:
 
 
 def shortened(text: str) -> str:
+    """Cut a long text, and end it in a hash that keeps it distinct."""
     if len(text) <= _SHOWN_CHARS:
         return text
     return f"{text[:_SHOWN_CHARS]}… {sha256(text.encode())[:16]}"

@@ -6,6 +6,7 @@ came in and the same agent's later requests.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -107,11 +108,12 @@ class PromptPart(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def speaker(self) -> bytes:
+        """What the cache sees of it beside its content."""
         return compact([self.role, self.call_id])
 
     @cached_property
     def memo(self) -> dict[str, "PromptPart"]:
-        """For what other modules make of it."""
+        """Other modules keep here what they have worked out from this part."""
         return {}
 
 
@@ -159,6 +161,8 @@ class Form:
 
 @dataclass(frozen=True)
 class Tool:
+    """One tool, in the spelling of any API."""
+
     name: str
     """A built-in tool with no name is named after its type."""
     dialect: DialectName
@@ -176,11 +180,6 @@ class Tool:
     """What an MCP server listed and a client does not forward to the model."""
     has_typed_schema: bool = False
     """Its schema is in Gemini's subset of OpenAPI, and not JSON Schema."""
-
-    @property
-    def is_strict_by_default(self) -> bool:
-        """For such a tool, `strict: false` says something."""
-        return self.dialect == "openai-responses" and not self.builtin
 
     @property
     def deferred(self) -> bool:
@@ -202,6 +201,8 @@ class Span(msgspec.Struct, frozen=True):
 
 
 class Breakpoint(msgspec.Struct, frozen=True):
+    """A cache marker among the tools."""
+
     items: int
     """How many items of the block come before the cache marker."""
     marker: Json
@@ -209,6 +210,8 @@ class Breakpoint(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Block:
+    """A list of tools, and all else that one agent sends with them."""
+
     items: list[Json]
     """The tool list without its cache markers. One item can hold several tools."""
     tools: tuple[Tool, ...]
@@ -224,7 +227,7 @@ class Block:
     loaded_tools: tuple[Tool, ...] = ()
     """Those that a tool search has put among the turns. They are no part of `items`."""
     memo: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
-    """For what other modules work out from a block again and again."""
+    """Other modules keep here what they have worked out from this block."""
 
     @property
     def request(self) -> Request | None:
@@ -240,6 +243,16 @@ class Block:
         return self.form.parts if self.form else []
 
     @cached_property
+    def tools_by_key(self) -> dict[tuple[str, int], Tool]:
+        """The key is a tool's name, and how many tools before it have the same one."""
+        seen: Counter[str] = Counter()
+        tools = {}
+        for tool in self.tools:
+            tools[tool.name, seen[tool.name]] = tool
+            seen[tool.name] += 1
+        return tools
+
+    @cached_property
     def data(self) -> bytes:
         return compact(self.items)
 
@@ -249,7 +262,7 @@ class Block:
 
     @cached_property
     def content_fingerprint(self) -> str:
-        """Ignores key order, tool order, and `1` against `1.0`, as thinking signatures do."""
+        """A hash that, like a thinking signature, ignores order and `1` against `1.0`."""
         tools = []
         for tool in self.tools:
             tools.append((tool.name, compact(map_leaves(tool.value, plain_number), sort_keys=True)))

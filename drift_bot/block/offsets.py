@@ -24,6 +24,7 @@ class Divergence(msgspec.Struct, frozen=True):
 
 
 def offset_map(block: Block) -> tuple[Span, ...]:
+    """Find the bytes of each tool."""
     # Only the items that hold several tools are measured inside.
     groups: set[_Path] = set()
     for tool in block.tools:
@@ -48,12 +49,16 @@ def divergence(base: Block, head: Block) -> Divergence | None:
     found = [(block, _path_at(block.items, offset)) for block in (head, base)]
     block, path = max(found, key=lambda pair: len(pair[1]))
     owners = [tool.name for tool in block.tools if path[: len(tool.path)] == tool.path]
+    tool = first(reversed(owners))  # A namespace comes before the tools inside it.
     excerpts = _excerpt(base.data, offset), _excerpt(head.data, offset)
-    return Divergence(offset, first(reversed(owners)), pointer(*path), *excerpts)
+    return Divergence(offset, tool, pointer(*path), *excerpts)
 
 
 def _members(node: Json, start: int) -> Iterator[tuple[Json, int, int, int]]:
-    """Each member's key, where its comma or key begins, and where its value begins and ends."""
+    """Give each member's key or index, and three offsets.
+
+    They are where its comma or key begins, where its value begins, and where its value ends.
+    """
     end = start + 1
     for index, (step, value) in enumerate(children(node)):
         lead = end

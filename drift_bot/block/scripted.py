@@ -42,7 +42,7 @@ def blanked(turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]) -> Itera
 def _with_their_calls(
     turns: Sequence[PromptPart], calls: Sequence[ScriptedCall]
 ) -> Iterator[tuple[PromptPart, ScriptedCall | None]]:
-    """Each part, with the scripted call that it repeats or answers."""
+    """Give each part with the scripted call that it repeats or answers, if there is one."""
     by_id = {call.id: call for call in calls if call.id}
     unanswered: list[ScriptedCall] = []
     for part in turns:
@@ -65,12 +65,13 @@ def _with_their_calls(
 
 
 def has_failed(result: JsonObject, *, offline: bool) -> bool:
-    """Whether the content of a result says that its tool failed."""
+    """Say whether the content of a result tells that its tool failed."""
     output = result.get("output")
     if result.get("is_error") or result.get("status") == "error" or value_at(output, "error"):
         return True
     if str(value_at(output, "type")).startswith("error"):  # As the AI SDK's error-text is.
         return True
+    # The words may come after a symbol, such as an emoji, but not after the start of JSON.
     opening = rf"(?i)\s*(?:[^\w\s{{\[]+\s*)?(?:{_pattern('openings')})"
     for _, text in strings(output):
         if re.match(opening, text) or re.search(_pattern("fields"), text[:_SEARCHED_CHARS]):
@@ -142,6 +143,7 @@ def _blank_result(content: JsonObject, call: ScriptedCall) -> JsonObject:
 
 
 def _form_of(leaf: Json, key: str) -> Json:
+    """Keep only how a text was serialised, since its words may differ from run to run."""
     if key == "type":  # The kind of a block is part of the form.
         return leaf
     if re.match(r"[{\[\s]+'", str(leaf)):

@@ -1,10 +1,7 @@
 """Comparing two texts: where they were edited, and whether a description has lost what it said."""
 
-import math
 import re
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 
 from drift_bot.block.finding import Finding, TextEdit, shortened
 
@@ -16,7 +13,9 @@ _ANCHOR_CHARS = 32
 _SEARCHED_CHARS = 2000
 # A sentence is still said if one description has this share of its words.
 _KEPT_SHARE = 0.6
-_MOST_CANDIDATES = 500
+# Looking for each sentence in each description takes quadratic time. In a tool with more
+# descriptions than this, a sentence that moves from one to another counts as lost.
+_MOST_DESCRIPTIONS = 1000
 
 
 def edits(old: str, new: str) -> tuple[TextEdit, ...]:
@@ -39,7 +38,7 @@ def edits(old: str, new: str) -> tuple[TextEdit, ...]:
 
 
 def _shared_words(old: str, new: str) -> int:
-    """The length of the common prefix, less a word that goes on differently."""
+    """Measure the common prefix, but stop before a word that goes on differently."""
     same = common_prefix_length(old, new)
     word = re.search(r"\w{1,40}\Z", old[max(0, same - _CONTEXT_CHARS) : same])
     goes_on = old[same : same + 1].isalnum() or new[same : same + 1].isalnum()
@@ -49,7 +48,8 @@ def _shared_words(old: str, new: str) -> int:
 
 
 def _until_alike(old: str, new: str) -> tuple[int, int]:
-    """How much of each to skip to reach the nearest place where they agree again."""
+    """Say how much of each to skip to reach the nearest place where they agree again."""
+    # At worst, they agree again only in the ending that they share.
     ending = _shared_words(old[::-1], new[::-1])
     best = len(old) - ending, len(new) - ending
     for word in re.finditer(r"\b\w|\W", old[:_SEARCHED_CHARS]):
@@ -88,47 +88,32 @@ class Wording:
     """All the descriptions in head's tool. Libraries move text from one of them to another."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._texts = texts
+        self._word_sets = set(map(_words, texts))
+        if len(self._word_sets) > _MOST_DESCRIPTIONS:
+            self._word_sets = set()
 
     def change(self, old: str, new: str, where: str) -> Finding:
-        """The finding for one description that changed."""
+        """Make the finding for one description that changed."""
         rule, lost = "wording", ""
         message = "description reworded" if old else "description added"
         if old.split() == new.split():
             message = "white space changed in a description"
-        elif lost := shortened(" ".join(self.lost(old))):
+        elif lost := shortened(" ".join(self._lost(old, new))):
             rule, message = "text-lost", "description lost text"
         elif not new:
             message = "description moved within the tool"
         found = edits(old, new)
         return Finding.of(rule, message, old, new, subject=lost or None, pointer=where, edits=found)
 
-    def lost(self, old: str) -> list[str]:
-        """The sentences of `old` that no description says, even reworded."""
-        sentences = map(str.strip, re.split(r"(?<=[.!?。])\s+|\n", old))
-        return [sentence for sentence in sentences if not self._says(sentence)]
-
-    def _says(self, sentence: str) -> bool:
-        words = _words(sentence)
-        is_heading = len(words) == 1 and sentence.endswith(":")
-        if not words or is_heading:
-            return True
-        needed = math.ceil(_KEPT_SHARE * len(words))
-        # A text that has enough of the words has one of the rarest, so only those are looked at.
-        holders = sorted((self._texts_by_word.get(word, []) for word in words), key=len)
-        rarest = holders[: len(words) - needed + 1]
-        if len(rarest[-1]) > _MOST_CANDIDATES:
-            return True  # Most of its words are all over the tool.
-        return any(len(words & text) >= needed for text in chain(*rarest))
-
-    @cached_property
-    def _texts_by_word(self) -> dict[str, list[frozenset[str]]]:
-        """From a word to the texts that have it, each as its set of words."""
-        holders: dict[str, list[frozenset[str]]] = {}
-        for text in dict.fromkeys(map(_words, self._texts)):
-            for word in text:
-                holders.setdefault(word, []).append(text)
-        return holders
+    def _lost(self, old: str, new: str) -> Iterator[str]:
+        """Find the sentences of `old` that no description says, even reworded."""
+        candidates = [_words(new), *self._word_sets]
+        for sentence in map(str.strip, re.split(r"(?<=[.!?。])\s+|\n", old)):
+            words = _words(sentence)
+            is_heading = len(words) == 1 and sentence.endswith(":")
+            needed = _KEPT_SHARE * len(words)
+            if not is_heading and all(len(words & text) < needed for text in candidates):
+                yield sentence
 
 
 def _words(text: str) -> frozenset[str]:

@@ -6,7 +6,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from drift_bot.block import Block, Finding, Json, compact, edits, without, worst_first
+from drift_bot.block import Block, Finding, Json, compact, distinct, edits, without, worst_first
 from drift_bot.block.conversations import comparable_pairs
 from drift_bot.dialects import cache_request
 from drift_bot.impact import recurring
@@ -27,22 +27,20 @@ _NOTHING_CACHED = "the last cache marker is gone, so nothing is cached"
 def cache_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
     if base.later or head.later:
         yield from _prefix_changes(base, head, rules)
+    weaker = list(recurring.weaker_caching(base, head, rules))
     # Later requests mostly repeat the first of each kind.
-    weaker: dict[object, recurring.WeakerCaching] = {}
-    for each in recurring.weaker_caching(base, head, rules):
-        weaker.setdefault((each.kind, each.section), each)
-    for each in weaker.values():
-        yield _weaker(each, base)
+    for found in distinct(weaker, lambda each: (each.kind, each.section)):
+        yield _weaker(found, base)
     if not weaker:
         yield from _other_marker_changes(base, head, rules)
 
 
 def _prefix_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
+    requests = recurring.reuse_pairs(base, head, rules)
+    broken = list(recurring.broken_prefixes(base, requests, rules))
     # Later requests mostly repeat the first of each kind, one place further on.
-    broken: dict[object, recurring.BrokenPrefix] = {}
-    for each in recurring.broken_prefixes(base, recurring.reuse_pairs(base, head, rules), rules):
-        broken.setdefault((each.new, each.continues, each.first_break.section), each)
-    yield from map(_broken, broken.values())
+    for found in distinct(broken, lambda one: (one.new, one.continues, one.first_break.section)):
+        yield _broken(found)
     goes_as_far = len(head.later) >= len(base.later)
     if not broken and goes_as_far and recurring.has_broken_prefix(base, rules):
         message = "requests now extend the ones before them, which they did not on base"
@@ -75,7 +73,7 @@ def _broken(broken: recurring.BrokenPrefix) -> Finding:
 
 def _weaker(weaker: recurring.WeakerCaching, base: Block) -> Finding:
     if weaker.kind == "off":
-        if markers := _distinct_markers(base, with_request=True):
+        if markers := _distinct_markers(base):
             return Finding.of("marker-lost", _NOTHING_CACHED, markers)
         return Finding.of("caching-off", "the request turns caching off")
     if weaker.kind == "shorter":
@@ -92,8 +90,8 @@ def _weaker(weaker: recurring.WeakerCaching, base: Block) -> Finding:
 def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Finding]:
     """Report the changes to markers that lose no cache hit in the recording."""
     # A saved tool list says nothing of the request, so it cannot have lost what a request had.
-    both = base.request is not None and head.request is not None
-    had = _distinct_markers(base, with_request=both)
+    both = base.request and head.request
+    had = _distinct_markers(base if both else _bare(base))
     if had and _marker_places(base, rules) and not _marker_places(head, rules):
         if both or rules.survives == "blocks":
             message = "the last cache marker is gone, though this model caches without markers"
@@ -113,15 +111,15 @@ def _other_marker_changes(base: Block, head: Block, rules: Rules) -> Iterator[Fi
 
 
 def _bare(block: Block) -> Block:
+    """Leave out the request, so that a block can be compared with a saved tool list."""
     return Block(block.items, block.tools, block.breakpoints)
 
 
 def _marker_change(base: Block, head: Block, rules: Rules) -> Finding | None:
     old, new = _marker_places(base, rules), _marker_places(head, rules)
-    if old == new:
-        return None
     had, has = marker_outline(base, rules), marker_outline(head, rules)
-    if had == has:
+    # An edit before a marker changes its place, but not its outline.
+    if old == new or had == has:
         return None
     # Either of these can cost a hit that no recording shows, as on a prompt that varies by user.
     if base.request and len(has) < len(had):
@@ -137,12 +135,12 @@ def _marker_places(block: Block, rules: Rules) -> list[list[Json]]:
     return [[each.place, each.marker] for each in lay_out(block, rules).segments if each.marker]
 
 
-def _distinct_markers(block: Block, *, with_request: bool) -> list[Json]:
+def _distinct_markers(block: Block) -> list[Json]:
     found = [each.marker for each in block.breakpoints]
-    if block.form and with_request:
+    if block.form:
         found.append(cache_request(block.form).marker)
         found += [part.marker for part in block.prompt]
-    return list({compact(marker): marker for marker in found if marker}.values())
+    return distinct(filter(None, found), compact)
 
 
 class MarkerOutline(NamedTuple):
@@ -150,6 +148,7 @@ class MarkerOutline(NamedTuple):
 
     section: Section
     from_end: int
+    """How many parts of its section come after it."""
     ttl: int | None
     fields: str
 
@@ -158,12 +157,12 @@ def marker_outline(block: Block, rules: Rules) -> list[MarkerOutline]:
     layout = lay_out_parts(block, block.prompt, rules)
     sections = [each.section for each in layout.segments]
     found = []
-    for index, each in enumerate(layout.segments):
-        if each.marker:
-            marker = each.marker
-            if stated_ttl(marker):
+    for index, segment in enumerate(layout.segments):
+        if marker := segment.marker:
+            ttl = layout.ttl_of(marker)
+            if stated_ttl(marker):  # The default lifetime, written out, is no change.
                 marker = without(marker, "ttl")
             fields = compact(marker, sort_keys=True).decode()
-            from_end = sections[index + 1 :].count(each.section)
-            found.append(MarkerOutline(each.section, from_end, layout.ttl_of(each.marker), fields))
+            from_end = sections[index + 1 :].count(segment.section)
+            found.append(MarkerOutline(segment.section, from_end, ttl, fields))
     return found

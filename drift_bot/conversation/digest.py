@@ -23,7 +23,7 @@ def part_digests(block: Block) -> dict[str, str]:
         parts["instructions"] = block.instructions
     if block.breakpoints and not block.request:
         parts["cache markers"] = marker_outline(block, rules)
-    # For each part: how its digest goes from request to request, in each conversation.
+    # For each part, this holds one sequence of digests for each conversation.
     by_conversation: dict[str, set[tuple[str, ...]]] = {}
     for conversation in conversations(recorded_requests(block)):
         requests = [_request_digests(request, block, rules) for request in conversation]
@@ -61,14 +61,10 @@ def shared_prefix(block: Block) -> Json:
     """Give what, beside the tools, processes must have in common to share a cache."""
     if not (form := block.form):
         return None if block.instructions is None else {"instructions": block.instructions}
-    names = [segment.place for segment in setting_segments(form, _rules(form))]
-    settings = settings_of(form, _rules(form).settings)
-    return {
-        "system": form.system,
-        "output_schema": form.output_schema,
-        "model": form.model,
-        **{name: settings[name] for name in names},
-    }
+    rules = _rules(form)
+    settings = settings_of(form, rules.settings)
+    prefix = {"system": form.system, "output_schema": form.output_schema, "model": form.model}
+    return prefix | {each.place: settings[each.place] for each in setting_segments(form, rules)}
 
 
 def _until_settled(values: list[str]) -> tuple[str, ...]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from drift_bot.block import Block, Finding, Form, Request, compact, edits, pointer, worst_first
+from drift_bot.block import ABSENT, Block, Finding, Form, Request, edits, worst_first
 from drift_bot.block.conversations import Pair, comparable_pairs, paired, recorded_requests
-from drift_bot.block.finding import ABSENT
+from drift_bot.block.encoding import compact, differ, distinct, pointer
 from drift_bot.conversation.caching import cache_changes
 from drift_bot.conversation.tools import Comparison, compare_tools, tool_findings
 from drift_bot.conversation.turns import system_changes, turn_changes
@@ -27,13 +27,12 @@ def compare_blocks(
     rules = rules_for(choose_model(model, head.form, config.model), config.cache_rules)
     model = model or config.model
     of_tools = compare_tools(base, head, model)
-    all_pairs = paired(recorded_requests(base), recorded_requests(head))
     pairs = comparable_pairs(base, head)
     others = [
-        *_refusals(base, head, all_pairs, model),
+        *request_findings(base, head, model),
         *_instruction_changes(base, head),
         *cache_changes(base, head, rules),
-        *_history_changes(base, head, all_pairs),
+        *_history_changes(base, head),
         *_later_tool_changes(pairs, model),
         *_loaded_tool_changes(pairs, model),
     ]
@@ -52,13 +51,6 @@ def compare_blocks(
     return of_tools._replace(findings=worst_first(findings))
 
 
-def _refusals(base: Block, head: Block, pairs: list[Pair], model: str | None) -> Iterator[Finding]:
-    # There are no pairs if a side is a saved tool list, which says nothing of the requests.
-    if pairs and base.requests != head.requests:
-        partners = {new.number - 1: old.number - 1 for old, new in pairs}
-        yield from request_findings([base, *base.later], [head, *head.later], partners, model)
-
-
 def _instruction_changes(base: Block, head: Block) -> Iterator[Finding]:
     old, new = base.instructions, head.instructions
     if old is not None and new is not None and old != new:
@@ -66,13 +58,14 @@ def _instruction_changes(base: Block, head: Block) -> Iterator[Finding]:
         yield Finding.of("mcp-instructions", message, old, new, edits=edits(old, new))
 
 
-def _history_changes(base: Block, head: Block, pairs: list[Pair]) -> Iterator[Finding]:
+def _history_changes(base: Block, head: Block) -> Iterator[Finding]:
     """Compare how many requests there are, and who keeps their history."""
     had, has = len(base.requests), len(head.requests)
-    if pairs and had != has:
+    # A saved tool list says nothing of the requests.
+    if had and has and had != has:
         more = "more" if has > had else "fewer"
         yield Finding.of("request-count", f"the agent sends {more} requests", had, has)
-    for old, new in pairs:
+    for old, new in paired(recorded_requests(base), recorded_requests(head)):
         is_stored = new.form.has_stored_history
         if is_stored != old.form.has_stored_history:
             verb, state = ("now", "stored") if is_stored else ("no longer", "sent")
@@ -82,11 +75,12 @@ def _history_changes(base: Block, head: Block, pairs: list[Pair]) -> Iterator[Fi
 
 def _later_tool_changes(pairs: list[Pair], model: str | None) -> Iterator[Finding]:
     # Most requests repeat the tools of the one before, so each pair of lists is compared once.
-    by_tools = {(old.block.data, new.block.data): (old, new) for old, new in reversed(pairs)}
-    for old, new in reversed(by_tools.values()):
+    for old, new in distinct(pairs, lambda pair: (pair[0].block.data, pair[1].block.data)):
+        # The first request's tools are the blocks' own, which have been compared already.
         if old.block.data == new.block.data or old.number == new.number == 1:
             continue
-        had, has = [tool.name for tool in old.block.tools], [tool.name for tool in new.block.tools]
+        had = [tool.name for tool in old.block.tools]
+        has = [tool.name for tool in new.block.tools]
         if had and has:
             yield from compare_tools(old.block, new.block, model).findings
         else:
@@ -143,7 +137,7 @@ def _setting_changes(base: Form, head: Form, rules: Rules) -> Iterator[Finding]:
     for feature in sorted(had - has):
         yield Finding.of("beta-header", "a beta feature is no longer asked for", feature, None)
     for name in sorted(old | new):
-        if compact(old.get(name), sort_keys=True) == compact(new.get(name), sort_keys=True):
+        if not differ(old.get(name), new.get(name)):
             continue
         rule = "setting-changed"
         if name not in old:

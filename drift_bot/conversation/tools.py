@@ -1,14 +1,15 @@
 """What a change to the list of tools, or to one tool, means."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drift_bot.block import ABSENT, Block, Finding, Json, JsonObject, Tool, Wording, compact
+from drift_bot.block import ABSENT, Block, Finding, JsonObject, Tool, Wording
 from drift_bot.block.canonical import canonicalise
-from drift_bot.block.encoding import pointer, without
+from drift_bot.block.encoding import compact, differ, distinct, grouped, pointer, without
 from drift_bot.block.finding import Verdict, change_verb, shortened, worst, worst_first
 from drift_bot.block.offsets import Divergence, divergence
 from drift_bot.block.schema.annotations import key_order
@@ -17,9 +18,6 @@ from drift_bot.block.schema.document import Document
 from drift_bot.block.schema.values import identity
 from drift_bot.dialects.judge import ToolJudge
 from drift_bot.dialects.mcp import listing_changes
-
-_ToolsByKey = dict[tuple[str, int], Tool]
-"""The key is a tool's name, and how many tools before it have the same one."""
 
 
 class Comparison(NamedTuple):
@@ -46,9 +44,8 @@ def compare_tools(base: Block, head: Block, model: str | None = None) -> Compari
     """
     findings: list[Finding] = []
     # What an MCP server lists beside its tools can change while the block's bytes stay the same.
-    listed = _by_key(base)
-    for key, tool in _by_key(head).items():
-        findings += listing_changes(listed.get(key), tool)
+    for key, tool in head.tools_by_key.items():
+        findings += listing_changes(base.tools_by_key.get(key), tool)
     if base.tools and not head.tools:
         findings.append(Finding.of("no-tools", "head lists no tools"))
     elif not head.tools and not (base.request and head.request):
@@ -61,39 +58,17 @@ def compare_tools(base: Block, head: Block, model: str | None = None) -> Compari
     return Comparison(worst_first(findings), divergence(base, head), absorbs)
 
 
-def _by_key(block: Block) -> _ToolsByKey:
-    seen: Counter[str] = Counter()
-    tools = {}
-    for tool in block.tools:
-        tools[tool.name, seen[tool.name]] = tool
-        seen[tool.name] += 1
-    return tools
-
-
 def _have_one_canonical_form(base: Block, head: Block) -> bool:
-    """Compare name by name, so as to skip what is unchanged and stop at the first difference."""
-    old, new = _items_by_name(base), _items_by_name(head)
-    if old.keys() != new.keys():
-        return False
-    for name, items in old.items():
-        is_changed = compact(items) != compact(new[name])
-        if is_changed and compact(canonicalise(items)) != compact(canonicalise(new[name])):
-            return False
-    return True
-
-
-def _items_by_name(block: Block) -> dict[str | None, list[Json]]:
-    """Group the items by their tool's name. Those that hold several tools come under None."""
-    names = {tool.path[0]: tool.name for tool in block.tools if len(tool.path) == 1}
-    items: dict[str | None, list[Json]] = {}
-    for index, item in enumerate(block.items):
-        items.setdefault(names.get(index), []).append(item)
-    return items
+    # The canonical form is sorted, so the items that both sides have can be left out.
+    old, new = Counter(map(compact, base.items)), Counter(map(compact, head.items))
+    gone = canonicalise(map(json.loads, (old - new).elements()))
+    added = canonicalise(map(json.loads, (new - old).elements()))
+    return compact(gone) == compact(added)
 
 
 def tool_findings(base: Block, head: Block, model: str | None) -> list[Finding]:
     """Compare two lists whose bytes differ. Some finding is always worse than `clean`."""
-    old, new = _by_key(base), _by_key(head)
+    old, new = base.tools_by_key, head.tools_by_key
     judge = ToolJudge(base, head, model)
     findings = list(judge.list_findings())
     for key, tool in new.items():
@@ -109,27 +84,29 @@ def tool_findings(base: Block, head: Block, model: str | None) -> list[Finding]:
             # A name that another tool still has can still be called.
             verdict = "interface" if (name, 0) in new else "breaking"
             findings.append(Finding.of("tool-removed", "tool removed", tool=name, verdict=verdict))
-    findings += _moved(old, new)
+    findings += _moved(base, head)
     if all(finding.verdict == "clean" for finding in findings):
+        # No tool changed, so the difference is in the keys of the items that hold them.
         had, has = list(map(list, base.items)), list(map(list, head.items))
         findings.append(Finding.of("respelled", "the same tools, wrapped in another way", had, has))
     return findings
 
 
-def _moved(old: _ToolsByKey, new: _ToolsByKey) -> Iterator[Finding]:
+def _moved(base: Block, head: Block) -> Iterator[Finding]:
     """Report each tool that overtook another, without positions, which any new tool shifts."""
-    positions = {key: index for index, key in enumerate(new)}
+    positions = {key: index for index, key in enumerate(head.tools_by_key)}
     furthest = -1
-    for key, tool in old.items():
-        if positions.get(key, furthest) < furthest:
+    for key, tool in base.tools_by_key.items():
+        position = positions.get(key, furthest)  # A removed tool overtakes nothing.
+        if position < furthest:
             yield Finding.of("tool-order", "moved up in the list", tool=tool.name)
-        furthest = max(furthest, positions.get(key, -1))
+        furthest = max(furthest, position)
 
 
 def _tool_changes(old: Tool, new: Tool, judge: ToolJudge) -> list[Finding]:
     findings: list[Finding] = []
     # Loading a schema is most of the work, and a new order of keys does not need it.
-    if old.dialect != new.dialect or _differ_beyond_order(old.value, new.value):
+    if old.dialect != new.dialect or differ(old.value, new.value):
         before, after = Document(old), Document(new)
         findings = judge.findings(before, after)
         is_mended = any(finding.rule == "rule-mended" for finding in findings)
@@ -150,10 +127,6 @@ def _tool_changes(old: Tool, new: Tool, judge: ToolJudge) -> list[Finding]:
     return findings
 
 
-def _differ_beyond_order(old: Json, new: Json) -> bool:
-    return compact(old, sort_keys=True) != compact(new, sort_keys=True)
-
-
 def _content_changes(before: Document, after: Document) -> Iterator[Finding]:
     """Compare a tool's description and its schema."""
     old, new = before.tool, after.tool
@@ -165,16 +138,16 @@ def _content_changes(before: Document, after: Document) -> Iterator[Finding]:
             descriptions.append(f"{where.rpartition('/')[2]} {schema.notes['description']}")
     wording = Wording(descriptions)
     if identity(had) != identity(has):
-        yield wording.change(str(had), str(has), _pointer_to(new, "description"))
-    if before.draft != after.draft or _differ_beyond_order(old.schema, new.schema):
+        yield wording.change(str(had), str(has), pointer(*_envelope(new), "description"))
+    if before.draft != after.draft or differ(old.schema, new.schema):
         root = pointer(*(new.schema_path or old.schema_path or ()))
         for finding in schema_changes(before, after, wording):
             yield replace(finding, pointer=f"{root}{finding.pointer}")
 
 
-def _pointer_to(tool: Tool, key: str) -> str:
-    envelope = [name for name, value in tool.value.items() if value is tool.declaration]
-    return pointer(*envelope, key)
+def _envelope(tool: Tool) -> list[str]:
+    """Give the way from the whole tool to its declaration: one key, such as "function", or none."""
+    return [key for key, value in tool.value.items() if value is tool.declaration]
 
 
 def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
@@ -188,38 +161,39 @@ def _flag_changes(old: Tool, new: Tool) -> Iterator[Finding]:
             rule = "examples" if key == "input_examples" else "flag-changed"
             message = f"{key} {change_verb(key in had, key in has)}"
             values = had.get(key, ABSENT), has.get(key, ABSENT)
-            yield Finding.of(rule, message, *values, pointer=_pointer_to(new, key))
+            yield Finding.of(rule, message, *values, pointer=pointer(*_envelope(new), key))
 
 
 def _flags(tool: Tool) -> JsonObject:
     """Give the fields beside the name, description and schema, unless they state a default."""
-    outer = {key: value for key, value in tool.value.items() if value is not tool.declaration}
-    flags = {key: value for key, value in (outer | tool.declaration).items() if value is not None}
+    envelope = _envelope(tool)
+    fields = without(tool.value, *envelope) | tool.declaration
+    flags = {key: value for key, value in fields.items() if value is not None}
     # These are compared elsewhere, or say no more than leaving them out would.
-    unsaid = ["name", "description"]
+    left_out = ["name", "description"]
     if tool.schema_path:
-        envelopes = 0 if tool.declaration is tool.value else 1
-        unsaid.append(tool.schema_path[envelopes])
-    if tool.schema_path and flags.get("type") in ("custom", "function"):
-        unsaid.append("type")
+        left_out.append(tool.schema_path[len(envelope)])
+        if flags.get("type") in ("custom", "function"):
+            left_out.append("type")
     if flags.get("defer_loading") is False:
-        unsaid.append("defer_loading")
-    if flags.get("strict") is False and not tool.is_strict_by_default:
-        unsaid.append("strict")
-    return without(flags, *unsaid)
+        left_out.append("defer_loading")
+    is_strict_by_default = tool.dialect == "openai-responses" and not tool.builtin
+    if flags.get("strict") is False and not is_strict_by_default:
+        left_out.append("strict")
+    return without(flags, *left_out)
 
 
 def _merged(findings: list[Finding]) -> Iterator[Finding]:
     """Drop repeats, and make one finding of what a generator changed all over a tool."""
-    groups: dict[object, dict[object, Finding]] = {}
-    for each in findings:
-        key = (each.rule, each.pointer, each.old, each.new)
-        group: object = key
-        if each.rule in ("title", "respelled"):
-            group = (each.rule, each.message)
-        groups.setdefault(group, {}).setdefault(key, each)
-    for members in groups.values():
-        first, *others = same = list(members.values())
+
+    def kind(finding: Finding) -> object:
+        if finding.rule in ("title", "respelled"):
+            return finding.rule, finding.message
+        return id(finding)  # Any other finding stands alone.
+
+    findings = distinct(findings, lambda each: (each.rule, each.pointer, each.old, each.new))
+    for same in grouped(findings, kind):
+        first, *others = same
         if others:
             old = _by_pointer([(each.pointer, each.old) for each in same])
             new = _by_pointer([(each.pointer, each.new) for each in same])

@@ -8,15 +8,14 @@ from itertools import chain, zip_longest
 
 from msgspec.structs import replace
 
-from drift_bot.block import Finding, PromptPart, common_prefix_length, compact, edits, pointer
+from drift_bot.block import ABSENT, Finding, PromptPart, common_prefix_length, edits
 from drift_bot.block.conversations import Pair, RecordedRequest
-from drift_bot.block.finding import ABSENT
+from drift_bot.block.encoding import compact, grouped, pointer
 from drift_bot.dialects import ID_PATTERN
 from drift_bot.dialects.turn_rules import current_replies
 from drift_bot.impact.rules import Rules
 
 _Parts = list[PromptPart]
-_Keys = list[bytes]
 _Change = tuple[PromptPart | None, PromptPart | None]
 """A part on base and on head. It is None on the side that lacks it."""
 
@@ -57,22 +56,23 @@ def system_changes(base: RecordedRequest, head: RecordedRequest, rules: Rules) -
 
 
 def turn_changes(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
-    """The same change at several turns is one finding, which has the digest of the first."""
-    by_change: dict[str, list[Finding]] = {}
-    for finding in _each_change(pairs, rules):
+    """Report the same change at several turns as one finding, with the digest of the first."""
+
+    def change(finding: Finding) -> str:
         # Our own ids differ from turn to turn, and would keep equal changes apart.
-        change = re.sub(ID_PATTERN, "", f"{finding.message} {finding.old} {finding.new}")
-        by_change.setdefault(change, []).append(finding)
-    for same in by_change.values():
+        return re.sub(ID_PATTERN, "", f"{finding.message} {finding.old} {finding.new}")
+
+    for same in grouped(_each_change(pairs, rules), change):
         _, *other_places = dict.fromkeys(each.pointer for each in same)
         yield replace(same[0], also_at=tuple(other_places))
 
 
 def _each_change(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
     """Each request repeats most of the one before it, so only what it adds is aligned."""
-    done_old: _Keys = []
-    done_new: _Keys = []
+    done_old: list[bytes] = []
+    done_new: list[bytes] = []
     for base, head in pairs:
+        # `==` ignores the order of keys inside a part, and `said` does not.
         if base.turns == head.turns and base.said == head.said:
             continue
         old, new = base.program_turns, head.program_turns
@@ -81,27 +81,48 @@ def _each_change(pairs: Sequence[Pair], rules: Rules) -> Iterator[Finding]:
             # This request does not extend the last one, so all of it is aligned.
             done_old, done_new = [], []
         unread = _unread_reasoning(base, rules) | _unread_reasoning(head, rules)
-        had, has = _changed_middle(old_keys, new_keys, len(done_old), len(done_new))
+        had, has = slice(len(done_old), None), slice(len(done_new), None)
         for before, after in _aligned(old[had], new[has], old_keys[had], new_keys[has]):
             yield _finding(before, after, is_unread=id(before or after) in unread)
+        yield from _swapped_results(old, new)
         done_old, done_new = old_keys, new_keys
 
 
-def _changed_middle(old: _Keys, new: _Keys, old_start: int, new_start: int) -> tuple[slice, slice]:
-    """Find what differs after the two starts, leaving out what both begin or end with."""
-    same = common_prefix_length(old[old_start:], new[new_start:])
-    old_start, new_start = old_start + same, new_start + same
-    ending = common_prefix_length(old[old_start:][::-1], new[new_start:][::-1])
-    return slice(old_start, len(old) - ending), slice(new_start, len(new) - ending)
+def _swapped_results(old: _Parts, new: _Parts) -> Iterator[Finding]:
+    """Ids are not compared, but they do tell the model which call each result answers."""
+    had, has = _exchanges(old), _exchanges(new)
+    # Each side has the same calls and the same results, and yet not the same pairs.
+    if had != has and sorted(chain(*had)) == sorted(chain(*has)):
+        was = [text.decode() for text in min(had - has)]
+        now = [text.decode() for text in min(has - had)]
+        yield Finding.of("turn-changed", "a tool result answers another call", was, now)
 
 
-def _aligned(old: _Parts, new: _Parts, old_keys: _Keys, new_keys: _Keys) -> Iterator[_Change]:
+def _exchanges(parts: _Parts) -> set[tuple[bytes, bytes]]:
+    """Pair each result with the latest call that has its id."""
+    calls = {}
+    pairs = set()
+    for part in parts:
+        if part.kind == "call" and part.call_id:
+            calls[part.call_id] = part.data
+        elif part.kind == "result" and part.call_id in calls:
+            pairs.add((calls[part.call_id], part.data))
+    return pairs
+
+
+def _aligned(old: _Parts, new: _Parts, had: list[bytes], has: list[bytes]) -> Iterator[_Change]:
+    """Line up two lists of parts by their keys, `had` and `has`, and give those that differ."""
+    # The common ends are cut off first, or difflib may match a part with a repeat of it elsewhere.
+    start = common_prefix_length(had, has)
+    ending = common_prefix_length(had[start:][::-1], has[start:][::-1])
+    old, had = old[start : len(old) - ending], had[start : len(had) - ending]
+    new, has = new[start : len(new) - ending], has[start : len(has) - ending]
     if len(old) * len(new) > _ALIGNED_PAIRS:
-        for at, (had, has) in enumerate(zip_longest(old_keys, new_keys)):
-            if had != has:
+        for at, (old_key, new_key) in enumerate(zip_longest(had, has)):
+            if old_key != new_key:
                 yield from _partners(old[at : at + 1], new[at : at + 1])
         return
-    matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=False)
+    matcher = SequenceMatcher(None, had, has, autojunk=False)
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if tag != "equal":
             yield from _partners(old[old_start:old_end], new[new_start:new_end])

@@ -151,15 +151,11 @@ def marker_refusals(form: Form, to: Destination) -> Refusals:
     """
     blocks = _prompt_blocks(form)
     marked = {place: block for place, block in blocks if _marker_on(block)}
-    yield from _uncacheable(marked)
-    for place, block in (marked | {"the top level": form.body}).items():
-        marker = block.get("cache_control")
-        has_lifetime = value_at(marker, "ttl") in (None, "5m", "1h")
-        if marker and not (has_lifetime and value_at(marker, "type") == "ephemeral"):
-            problem = "a cache marker of an unknown type or lifetime"
-            yield Refusal("malformed-request", problem, place)
+    for place, block in marked.items():
+        yield from _marked_block_refusals(block, place)
 
     if _marker_on(form.body):
+        yield from _marked_block_refusals(form.body, "the top level")
         if to.host.name == "Bedrock" and "mantle" not in (form.request.host or ""):
             yield _misplaced("a top-level cache marker on bedrock-runtime", "the top level")
         # It stands for a marker on the last block, and adds nothing to one that is there.
@@ -176,14 +172,17 @@ def marker_refusals(form: Form, to: Destination) -> Refusals:
         yield Refusal("too-many-markers", f"more than {_MOST_MARKERS} cache markers", list(marked))
 
 
-def _uncacheable(marked: dict[str, JsonObject]) -> Refusals:
-    for place, block in marked.items():
-        if block.get("defer_loading"):
-            yield _misplaced("a cache marker on a deferred tool", place)
-        elif block.get("type") in ("thinking", "redacted_thinking"):
-            yield _misplaced("a cache marker on a thinking block", place)
-        elif block.get("text") == "":
-            yield _misplaced("a cache marker on an empty text block", place)
+def _marked_block_refusals(block: JsonObject, place: str) -> Refusals:
+    if block.get("defer_loading"):
+        yield _misplaced("a cache marker on a deferred tool", place)
+    elif block.get("type") in ("thinking", "redacted_thinking"):
+        yield _misplaced("a cache marker on a thinking block", place)
+    elif block.get("text") == "":
+        yield _misplaced("a cache marker on an empty text block", place)
+    marker = block.get("cache_control")
+    has_lifetime = value_at(marker, "ttl") in (None, "5m", "1h")
+    if marker and not (has_lifetime and value_at(marker, "type") == "ephemeral"):
+        yield Refusal("malformed-request", "a cache marker of an unknown type or lifetime", place)
 
 
 def _misplaced(problem: str, place: str) -> Refusal:

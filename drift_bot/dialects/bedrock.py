@@ -55,7 +55,10 @@ def _events(content: list[Json], stop: Json, answer: Answer) -> Iterator[tuple[s
 
 
 def _invoke(form: Form, answer: Answer) -> Reply:
-    """https://docs.aws.amazon.com/bedrock/latest/userguide/model-parameters.html"""
+    """Answer in the words of the model's own maker.
+
+    https://docs.aws.amazon.com/bedrock/latest/userguide/model-parameters.html
+    """
     is_streamed = form.path.endswith("-stream")
     model = form.model or ""
     text = answer.text

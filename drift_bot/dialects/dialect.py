@@ -54,6 +54,7 @@ class Answer(msgspec.Struct, frozen=True):
 
     @property
     def call_ids(self) -> list[str]:
+        """The first call has the answer's own id, and the others end in "_2", "_3" and so on."""
         first = self.id("call")
         others = [f"{first}_{number}" for number in range(2, len(self.calls) + 1)]
         return [first, *others] if self.calls else []
@@ -112,7 +113,10 @@ class Reply(NamedTuple):
 
     @staticmethod
     def aws_events(events: Iterable[tuple[str, Json]]) -> "Reply":
-        """Each event comes after its name. https://smithy.io/2.0/aws/amazon-eventstream.html"""
+        """Frame pairs of a name and an event in AWS's binary stream.
+
+        https://smithy.io/2.0/aws/amazon-eventstream.html
+        """
         stream = b""
         fields = {":message-type": "event", ":event-type": "", ":content-type": "application/json"}
         for kind, event in events:
@@ -128,7 +132,7 @@ class Reply(NamedTuple):
 
     @staticmethod
     def aws_chunks(events: Iterable[Json]) -> "Reply":
-        """How Bedrock's `invoke` passes on a model's own events."""
+        """Wrap a model's own events as Bedrock's `invoke` does."""
         encoded = [base64.b64encode(compact(event)).decode() for event in events]
         return Reply.aws_events(("chunk", {"bytes": text}) for text in encoded)
 
@@ -179,6 +183,8 @@ Refusals = Iterable[Refusal]
 
 
 class Dialect(msgspec.Struct, frozen=True, kw_only=True):
+    """One API: how to recognise a request for it, how to answer one, and what its maker refuses."""
+
     name: str
     paths: str
     """A pattern that is searched for in the request's path."""
@@ -188,7 +194,7 @@ class Dialect(msgspec.Struct, frozen=True, kw_only=True):
     recognises: Callable[[JsonObject], bool] = lambda body: False
     """Whether a body that was saved without its path is surely written for this API."""
     respell: Callable[[JsonObject], JsonObject] = lambda body: body
-    """Gives what only this API calls so the names that the large APIs use."""
+    """Renames the fields that only this API has to what the large APIs call them."""
 
     refusals: Callable[[Block, Form, Destination], Refusals] = lambda *_: ()
     """Why its maker would refuse a request, beyond what its file in definitions/ shows."""

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from drift_bot.block import Block, Form, Json, JsonObject, Request, compact, value_at
-from drift_bot.block.encoding import camel_value_at, first, objects, without
+from drift_bot.block.encoding import first, objects, without
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
 from drift_bot.dialects.hosts import MODELS, Destination
-from drift_bot.dialects.read_settings import FIELDS
+from drift_bot.dialects.read_settings import values_of
 
 _TEXT_KEYS = (
     *("input", "inputs", "texts", "inputText", "prompt", "values"),
@@ -39,8 +39,8 @@ def _settings(body: JsonObject) -> JsonObject:
 
 
 def _dimension(form: Form) -> int:
-    for name in FIELDS["embedding_size"]:
-        asked = camel_value_at(form.body, *name.split("."))
+    """Give the size that the request asks for, or else the model's real one."""
+    for asked in values_of(form.body, "embedding_size", any_case=True):
         if isinstance(asked, int) and 0 < asked <= _LARGEST_DIMENSION:
             return asked
     model = (form.model or "").lower()
@@ -88,12 +88,12 @@ def _reply(form: Form, answer: Answer) -> Reply:
 
 
 def _as_openai(form: Form, vectors: list[list[float]]) -> JsonObject:
-    data: list[JsonObject] = []
+    data = []
     for index, vector in enumerate(vectors):
-        data.append({"object": "embedding", "index": index, "embedding": vector})
+        encoded: Json = vector
         if form.request.body.get("encoding_format") == "base64":
-            packed = struct.pack(f"<{len(vector)}f", *vector)
-            data[-1]["embedding"] = base64.b64encode(packed).decode()
+            encoded = base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
+        data.append({"object": "embedding", "index": index, "embedding": encoded})
     usage = {"prompt_tokens": 1, "total_tokens": 1}
     return {"id": "1", "object": "list", "model": form.model, "data": data, "usage": usage}
 

@@ -35,8 +35,6 @@ _FOLDER = Path(__file__).parent
 # The fields that tell which of several types an object is meant as.
 _TAGS = ("role", "type")
 _KINDS = {str: "string", bool: "boolean", dict: "object", list: "list", type(None): "null"}
-# The names of the betas that Bedrock and Vertex AI refuse start with these.
-_NOT_ON_PLATFORMS = ("fast-mode", "mcp-client", "skills", "advisor-tool", "prompt-caching-scope")
 
 
 class RefusedSetting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -109,10 +107,9 @@ def unsupported_betas(form: Form, to: Destination) -> Refusals:
     """A maker's own host takes all of its betas. Any other host may lack one."""
     if to.has_known_rules and not to.host.is_platform:
         return
-    lacking = _NOT_ON_PLATFORMS if to.host.name in ("Bedrock", "Vertex AI") else ()
     for beta in betas_of(form):
         refusal = Refusal("unsupported-beta", f"the beta {beta}", beta, subject=beta)
-        yield refusal._replace(uncertain=not beta.startswith(lacking))
+        yield refusal._replace(uncertain=not beta.startswith(to.host.refused_betas))
 
 
 class Use(NamedTuple):
@@ -187,10 +184,8 @@ class ApiDefinition:
             yield use
             yield from self._of_best_fit(value, records, path)
         elif kind == "string" and any(name.startswith("=") for name in names):
-            use = use._replace(value=f'"{value[:60]}"')
-            if f"={value}" not in names:
-                use = use._replace(fault="unknown-value")
-            yield use
+            is_known = f"={value}" in names
+            yield Use(path, f'"{value[:60]}"', None if is_known else "unknown-value", field)
         else:
             yield use._replace(fault="wrong-type")
 

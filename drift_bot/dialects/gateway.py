@@ -66,6 +66,6 @@ LANGUAGE_MODEL = Dialect(
     needs=("prompt",),
     recognises=is_gateway_body,
     reply=_reply,
-    refusals=lambda block, form, to: turn_rules.by_reports(turn_rules.unanswered_calls(form)),
+    refusals=lambda block, form, to: turn_rules.unanswered_calls(form),
     tool_refusals=lambda document, to: schema_rules.root_not_object(document),
 )

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from drift_bot.block import Block, Form, Json, JsonObject, compact, first, pointer, value_at
-from drift_bot.block.encoding import as_object, camel_case, camel_keys, camel_value_at, objects
+from drift_bot.block import Block, Form, Json, JsonObject, children, compact, objects, pointer
+from drift_bot.block.encoding import camel_case, camel_value_at, first, value_at
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.dialects import field_rules, schema_rules, turn_rules
 from drift_bot.dialects.dialect import Answer, Dialect, Refusal, Refusals, Reply
@@ -95,7 +95,10 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
 
 
 def unsigned_calls(form: Form, to: Destination) -> Refusals:
-    """https://ai.google.dev/gemini-api/docs/thought-signatures"""
+    """From version 3 on, the first call of each current reply must come back with its signature.
+
+    https://ai.google.dev/gemini-api/docs/thought-signatures
+    """
     if not re.search(r"gemini-[3-9]", to.model):
         return
     for reply in turn_rules.current_replies(form):
@@ -125,8 +128,7 @@ def _tool_refusals(document: Document, to: Destination) -> Refusals:
     if tool.has_typed_schema and to.host.is_platform and to.is_captured:
         # https://github.com/google/adk-python/issues/3313
         for where, schema in document.schemas.items():
-            keywords = camel_keys(as_object(schema.raw))
-            if "anyOf" in keywords and len(keywords) > 1:
+            if camel_value_at(schema.raw, "anyOf") is not None and len(schema.raw) > 1:
                 problem = "a keyword beside anyOf"
                 yield Refusal("unsupported-keyword", problem, schema.raw, where, uncertain=True)
 
@@ -156,20 +158,14 @@ def outside_schema_subset(raw: Json, to: Destination | None = None, where: str =
             yield _unsupported(f"a list as {keyword}", {key: value}, where)
         elif keyword == "enum" and is_list and not all(isinstance(each, str) for each in value):
             yield _unsupported("an enum value that is not a string", {key: value}, where)
-        else:
-            for step, child in _subschemas(keyword, value):
-                yield from outside_schema_subset(child, to, where + pointer(key) + step)
+        elif keyword == "items":
+            yield from outside_schema_subset(value, to, where + pointer(key))
+        elif keyword in ("anyOf", "oneOf", "properties", "defs"):
+            for step, child in children(value):
+                yield from outside_schema_subset(child, to, where + pointer(key, step))
     yield from schema_rules.required_undeclared(given, where)
     if str(given.get("type")).lower() == "array" and "items" not in given:
         yield Refusal("array-without-items", "an array without items", raw, where, reported=True)
-
-
-def _subschemas(keyword: str, value: Json) -> list[tuple[str, Json]]:
-    if keyword in ("anyOf", "oneOf") and isinstance(value, list):
-        return [(pointer(index), child) for index, child in enumerate(value)]
-    if keyword in ("properties", "defs"):
-        return [(pointer(name), child) for name, child in as_object(value).items()]
-    return [("", value)] if keyword == "items" else []
 
 
 def _unsupported(what: str, value: Json, where: str) -> Refusal:

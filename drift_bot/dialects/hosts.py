@@ -21,6 +21,8 @@ class Host(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Whose models it serves, if not everybody's."""
     is_platform: bool = False
     """A cloud platform, which gets a maker's new features late or never."""
+    refused_betas: tuple[str, ...] = ()
+    """The names of the betas that it is known to refuse start with these."""
     translates: bool = False
     """In other APIs it drops what it does not know, and hands the tools on to the model's maker."""
     own_chat: str | None = None
@@ -103,8 +105,7 @@ def _model_in(form: Form) -> str:
 
 
 def _inferred_host(api: str, form: Form | None, configured: str) -> Host:
-    # The hints are searched as one text, such as "bedrock:claude /model/x/invoke
-    # bedrock-2023-05-31".
+    # The hints are searched as one text: "bedrock:claude /model/x/invoke bedrock-2023-05-31".
     hints = configured
     if form:
         hints += f" {form.path} {form.body.get('anthropic_version')}"

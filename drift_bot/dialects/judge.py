@@ -8,12 +8,13 @@ rules of the API's maker can only put a request in doubt.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
-from drift_bot.block import Block, Finding, Tool, all_rules, pointer
+from drift_bot.block import Block, Finding, Tool, all_rules, grouped, pointer
+from drift_bot.block.conversations import RecordedRequest, paired, recorded_requests
 from drift_bot.block.schema.document import Document, reachable
 from drift_bot.block.schema.patterns import LOOK_AROUND, advanced_features
 from drift_bot.dialects import field_rules, gemini, mcp, schema_rules, turn_rules
@@ -26,35 +27,33 @@ _BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
 _HANDED_ON_AS = {"Anthropic": "anthropic", "OpenAI": "openai-responses", "Gemini": "gemini"}
 
 
-def request_findings(
-    base: Sequence[Block], head: Sequence[Block], partners: dict[int, int], model: str | None
-) -> Iterator[Finding]:
-    """Report what head's requests newly risk, and what they have mended.
-
-    `partners` leads from the index of a request of head's to that of base's.
-    """
-    before = [_request_refusals(block, model) for block in base]
-    after = [_request_refusals(block, model) for block in head]
+def request_findings(base: Block, head: Block, model: str | None) -> Iterator[Finding]:
+    """Report what head's requests newly risk, and what they have mended."""
+    # A saved tool list says nothing of the requests.
+    if not base.request or not head.request or base.requests == head.requests:
+        return
+    before = {old: _request_refusals(old, model) for old in recorded_requests(base)}
+    after = {new: _request_refusals(new, model) for new in recorded_requests(head)}
+    partners = {new: old for old, new in paired(list(before), list(after))}
+    all_before = list(chain(*before.values()))
     # A host that answers base takes whatever base sends, in any of its requests.
-    taken = {(refusal.kind, refusal.host) for refusal in chain(*before)}
-    new: list[Refusal] = []
-    for index, refusals in enumerate(after):
-        if index in partners:
-            partner = partners[index]
+    taken = {(refusal.kind, refusal.host) for refusal in all_before}
+    introduced: list[Refusal] = []
+    for request, refusals in after.items():
+        if partner := partners.get(request):
             found = list(_not_in_partner(refusals, before[partner], taken))
-            found += _against_partner(base[partner], head[index], model)
+            found += _against_partner(partner, request, model)
         else:
             # Base sent no such request, so any of its requests can excuse a fault.
             found = [refusal for refusal in refusals if (refusal.kind, refusal.host) not in taken]
         # If a request is refused anyway, its possible refusals are mostly the same fault.
-        new += [refusal for refusal in found if refusal.is_certain] or _outermost(found)
-    yield from _findings(new)
-    yield from _mended(list(chain(*before)), list(chain(*after)))
+        introduced += _certain(found) or _outermost(found)
+    yield from _findings(introduced)
+    yield from _mended(all_before, list(chain(*after.values())))
 
 
-def _request_refusals(block: Block, model: str | None) -> list[Refusal]:
-    form = block.form
-    assert form
+def _request_refusals(request: RecordedRequest, model: str | None) -> list[Refusal]:
+    block, form = request.block, request.form
     to = destination_of(form.api, form, model)
     dialect = _BY_NAME[form.api]
     refusals = [*dialect.refusals(block, form, to), *turn_rules.repeated_reasoning(form)]
@@ -90,9 +89,8 @@ def _not_in_partner(head: Refusals, base: Refusals, taken: Container[object]) ->
             unused[refusal.kind, refusal.is_certain] -= 1
 
 
-def _against_partner(base: Block, head: Block, model: str | None) -> Refusals:
+def _against_partner(base: RecordedRequest, head: RecordedRequest, model: str | None) -> Refusals:
     """Find the refusals that only a request's counterpart on base can show."""
-    assert base.form and head.form
     old = destination_of(base.form.api, base.form, model)
     to = destination_of(head.form.api, head.form, model)
     if old.api == to.api:
@@ -103,9 +101,16 @@ def _against_partner(base: Block, head: Block, model: str | None) -> Refusals:
         yield from _at_host([Refusal("new-form", "a request in another API", to.api)], to)
     if (old.host, old.api, old.model) != (to.host, to.api, to.model):
         # Another host or model gets the tools, so even those that are unchanged are judged again.
-        judge = ToolJudge(base, head, model)
-        had = {each.kind for each in judge.certain_refusals(base)}
-        yield from (each for each in judge.certain_refusals(head) if each.kind not in had)
+        yield from ToolJudge(base.block, head.block, model).refused_at_new_host()
+
+
+def _certain(refusals: Refusals) -> list[Refusal]:
+    return [refusal for refusal in refusals if refusal.is_certain]
+
+
+def _not_among(refusals: Refusals, others: Refusals) -> list[Refusal]:
+    known = {refusal.kind for refusal in others}
+    return [refusal for refusal in refusals if refusal.kind not in known]
 
 
 def _outermost(possible: list[Refusal]) -> list[Refusal]:
@@ -113,37 +118,30 @@ def _outermost(possible: list[Refusal]) -> list[Refusal]:
     kept: list[Refusal] = []
     parents: tuple[str, ...] = ()
     for refusal in possible:
-        # With these dots, "tools" is a parent of "tools[].strict" and not of "tools_mode".
-        path = f"{refusal.subject}.".replace("[", ".[")
-        if not path.startswith(parents):
+        # "tools" is a parent of "tools[].strict", and not of "tools_mode".
+        if not f"{refusal.subject}.".startswith(parents):
             kept.append(refusal)
             if refusal.subject:
-                parents += (path,)
+                parents += (f"{refusal.subject}.", f"{refusal.subject}[")
     return kept
 
 
-def _new_and_mended(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
-    had = {each.kind for each in before}
-    yield from _findings(each for each in after if each.kind not in had)
-    yield from _mended(before, after)
+def _new_and_mended(before: list[Refusal], after: list[Refusal]) -> list[Finding]:
+    return [*_findings(_not_among(after, before)), *_mended(before, after)]
 
 
 def _findings(new: Refusals) -> Iterator[Finding]:
     """Make one finding for each fault, however many hosts would refuse a request for it."""
-    by_fault: dict[object, list[Refusal]] = {}
-    for each in new:
-        by_fault.setdefault((each.rule, each.tool, each.problem, each.pointer), []).append(each)
-    for same in by_fault.values():
+    for same in grouped(new, lambda each: (each.rule, each.tool, each.problem, each.pointer)):
         # If one host is sure to refuse, those that only may are not worth naming.
-        same = [each for each in same if each.is_certain] or same
+        same = _certain(same) or same
         fault = same[0]
         hosts = tuple(dict.fromkeys(each.host for each in same if each.host))
         rule, cause, message = fault.rule, None, fault.problem
         if not fault.is_certain:
-            *others, last = hosts
-            who = last
-            if others:
-                who = f"{', '.join(others)} and {last}"
+            who = hosts[-1]
+            if len(hosts) > 1:
+                who = f"{', '.join(hosts[:-1])} and {who}"
             verb = "may" if fault.uncertain else "would"
             message += f", which {who} {verb} refuse"
             rule, cause = "may-be-refused", fault.rule
@@ -155,14 +153,12 @@ def _findings(new: Refusals) -> Iterator[Finding]:
 
 def _mended(before: list[Refusal], after: list[Refusal]) -> Iterator[Finding]:
     """Make a remark for each certain refusal that is gone, unless its tool is still refused."""
-    still_refused = {each.tool for each in after if each.is_certain and not each.disputed}
-    remaining = {each.kind for each in after}
-    refused = {each.kind: each for each in before if each.is_certain and not each.disputed}
-    for kind, each in refused.items():
-        is_gone = kind not in remaining and each.tool not in still_refused
-        if is_gone and all_rules()[each.rule].mending_passes:
-            place = {"tool": each.tool, "pointer": each.pointer}
-            yield Finding.of("rule-mended", f"mended: {each.problem}", each.rule, **place)
+    still_refused = {each.tool for each in _certain(after) if not each.disputed}
+    gone = {each.kind: each for each in _not_among(_certain(before), after) if not each.disputed}
+    for was in gone.values():
+        if was.tool not in still_refused and all_rules()[was.rule].mending_passes:
+            message = f"mended: {was.problem}"
+            yield Finding.of("rule-mended", message, was.rule, tool=was.tool, pointer=was.pointer)
 
 
 class ToolJudge:
@@ -173,22 +169,28 @@ class ToolJudge:
         self._head = head
         self._model = model
 
-    def list_findings(self) -> Iterator[Finding]:
+    def list_findings(self) -> list[Finding]:
         """Judge all the tools together, as for their number and repeated names."""
         return _new_and_mended(self._list_refusals(self._base), self._list_refusals(self._head))
 
     def findings(self, old: Document | None, new: Document) -> list[Finding]:
         """Judge one tool. `old` is None if it was added."""
         before = self._refusals(self._base, old) if old else []
-        found = list(_new_and_mended(before, self._refusals(self._head, new)))
+        found = _new_and_mended(before, self._refusals(self._head, new))
         if not old or not any(_look_arounds(old)):
             found += _look_arounds(new)
         return found
 
-    def certain_refusals(self, side: Block) -> Refusals:
+    def refused_at_new_host(self) -> list[Refusal]:
+        """Judge every tool, changed or not, and give what only head's host is sure to refuse."""
+        before, after = self._all_refusals(self._base), self._all_refusals(self._head)
+        return _not_among(_certain(after), _certain(before))
+
+    def _all_refusals(self, side: Block) -> Refusals:
+        yield from self._list_refusals(side)
         for tool in side.tools:
-            found = self._refusals(side, Document(tool))
-            yield from (each._replace(tool=tool.name) for each in found if each.is_certain)
+            for refusal in self._refusals(side, Document(tool)):
+                yield refusal._replace(tool=tool.name)
 
     def _refusals(self, side: Block, document: Document) -> list[Refusal]:
         tool = document.tool
@@ -214,9 +216,10 @@ class ToolJudge:
         return destination_of(tool.dialect, side.form, self._model)
 
     def _list_refusals(self, side: Block) -> list[Refusal]:
-        named = Counter(tool.name for tool in side.tools if "name" in tool.declaration)
+        counts = Counter(tool.name for tool in side.tools if "name" in tool.declaration)
+        repeated = [name for name, count in counts.items() if count > 1]
         problem = "more than one tool has this name"
-        refusals = [Refusal("duplicate-name", problem, tool=n) for n in named if named[n] > 1]
+        refusals = [Refusal("duplicate-name", problem, tool=name) for name in repeated]
         functions = [tool for tool in side.tools if not tool.builtin]
         if not functions:
             return refusals
@@ -232,8 +235,7 @@ class ToolJudge:
             declaration = document.tool.declaration | {"strict": False}
             document = Document(replace(document.tool, declaration=declaration))
         for maker, api in _HANDED_ON_AS.items():
-            # Where the model is not known, each maker is tried. Of those, Bedrock gets Claude's
-            # rules.
+            # Where the model is not known, each maker is tried. Bedrock has only Claude of these.
             if to.maker not in (None, maker) or (to.api == "bedrock" and maker != "Anthropic"):
                 continue
             # A client that hands a tool on drops what only Vertex AI takes.

@@ -6,7 +6,7 @@ https://modelcontextprotocol.io/specification/2026-07-28/server/tools
 import re
 from collections.abc import Iterator
 
-from drift_bot.block import ABSENT, Finding, Json, Tool, change_verb, compact, pointer, value_at
+from drift_bot.block import ABSENT, Finding, Json, Tool, change_verb, differ, pointer, value_at
 from drift_bot.block.schema.document import Document
 from drift_bot.dialects.dialect import Refusal, Refusals
 from drift_bot.dialects.schema_rules import root_not_object
@@ -50,7 +50,7 @@ def listing_changes(old: Tool | None, new: Tool) -> Iterator[Finding]:
     if now == "required" and was != "required":
         yield Finding.of("task-required", "only a client with tasks can now call it", tool=new.name)
     for name in has | had:
-        if compact(had.get(name), sort_keys=True) != compact(has.get(name), sort_keys=True):
+        if differ(had.get(name), has.get(name)):
             verb = change_verb(name in had, name in has)
             message = f"{name} {verb}, which hosts do not forward to the model"
             was, now = had.get(name, ABSENT), has.get(name, ABSENT)

@@ -8,7 +8,7 @@ _ENTRY_TYPES = {"function.call": "function_call", "function.result": "function_r
 
 
 def _respell(body: JsonObject) -> JsonObject:
-    """As a request of OpenAI's Responses API, which it is closest to."""
+    """Rewrite it as a request of OpenAI's Responses API, which it is closest to."""
     turns = body.get("inputs")
     if isinstance(turns, list):
         turns = [without(entry, "object", "created_at", "completed_at") for entry in objects(turns)]

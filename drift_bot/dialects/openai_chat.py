@@ -62,7 +62,10 @@ def _add_reasoning(message: JsonObject, form: Form, answer: Answer) -> None:
 
 
 def _openrouter_detail(model: str, answer: Answer) -> JsonObject:
-    """https://openrouter.ai/docs/guides/best-practices/reasoning-tokens"""
+    """OpenRouter wraps each maker's signed reasoning, which a client must send back.
+
+    https://openrouter.ai/docs/guides/best-practices/reasoning-tokens
+    """
     if "gemini" in model or "openai/" in model:
         signed_id = answer.id("call" if answer.calls else "rs")
         sealed = {"data": answer.signature, "id": signed_id}

@@ -11,6 +11,7 @@ from drift_bot.dialects.read_prompt import loaded_tools
 from drift_bot.dialects.read_settings import values_of
 
 _ID_PREFIXES = {"function_call": "fc", "message": "msg", "reasoning": "rs"}
+_MESSAGE = {"type": "message", "role": "assistant", "status": "completed"}
 _USAGE = {
     "input_tokens": 1,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -44,23 +45,12 @@ def _reply(form: Form, answer: Answer) -> Reply:
     return Reply.server_sent(events, named_by="type")
 
 
-def _message(item_id: str, role: str, part: JsonObject) -> JsonObject:
-    return {
-        "id": item_id,
-        "type": "message",
-        "role": role,
-        "status": "completed",
-        "content": [part],
-    }
-
-
 def _compacted(form: Form, answer: Answer) -> Iterator[JsonObject]:
     """Keep what the user said, and put one encrypted item in place of all the rest."""
-    said = [
-        part.content["text"] for part in form.parts if (part.role, part.kind) == ("user", "text")
-    ]
-    for index, text in enumerate(said):
-        yield _message(f"{answer.id('msg')}_{index}", "user", {"type": "input_text", "text": text})
+    said = [part for part in form.parts if part.role == "user" and part.kind == "text"]
+    for index, part in enumerate(said):
+        text = {"type": "input_text", "text": part.content["text"]}
+        yield {"id": f"{answer.id('msg')}_{index}", **_MESSAGE, "role": "user", "content": [text]}
     yield {"id": answer.id("cmp"), "type": "compaction", "encrypted_content": answer.signature}
 
 
@@ -68,7 +58,7 @@ def _output_items(form: Form, answer: Answer) -> Iterator[JsonObject]:
     included = "reasoning.encrypted_content" in str(form.body.get("include"))
     summarised = value_at(form.body, "reasoning", "summary")
     switches = values_of(form.body, "reasoning_switch")
-    if (included or summarised) and all(switch is None for switch in switches):
+    if (included or summarised) and not switches:
         switches = [True]  # A client asks for these only if it expects the model to reason.
     reasons = answer.reasons(form.model, *switches)
     if reasons:
@@ -79,7 +69,7 @@ def _output_items(form: Form, answer: Answer) -> Iterator[JsonObject]:
     # A model that reasons goes straight on to its calls, and OpenAI then ties the two together.
     if answer.text and not (reasons and answer.calls):
         text = {"type": "output_text", "text": answer.text, "annotations": []}
-        yield _message(answer.id("msg"), "assistant", text)
+        yield {"id": answer.id("msg"), **_MESSAGE, "content": [text]}
     yield from _calls(form, answer)
 
 
@@ -156,7 +146,7 @@ def _item_steps(item: JsonObject) -> Iterator[tuple[str, JsonObject]]:
 
 def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
     yield from field_rules.refused_settings(block, form, to.model, "openai")
-    yield from turn_rules.by_reports(turn_rules.unanswered_calls(form))
+    yield from turn_rules.unanswered_calls(form)
     yield from turn_rules.illegal_call_ids(form, ".{1,64}")
     yield from openai_chat.output_schema_refusals(form)
     items = objects(form.turns)
@@ -180,12 +170,13 @@ def _refusals(block: Block, form: Form, to: Destination) -> Refusals:
         if is_reasoning and form.body.get("store") is False and not item.get("encrypted_content"):
             problem = "a reasoning item that is neither stored nor sent whole"
             yield Refusal("reasoning-orphaned", problem, place)
-        if is_reasoning and not any(map(_is_models, items[index + 1 : index + 2])):
+        is_followed = index + 1 < len(items) and _is_from_model(items[index + 1])
+        if is_reasoning and not is_followed:
             problem = "a reasoning item without the item that followed it"
             yield Refusal("reasoning-orphaned", problem, place)
 
 
-def _is_models(item: JsonObject) -> bool:
+def _is_from_model(item: JsonObject) -> bool:
     is_result = str(item.get("type")).endswith("call_output")
     return not is_result and item.get("role") in (None, "assistant")
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from urllib.parse import urlsplit
 
 import msgspec
 
-from drift_bot.block import Block, BlockError, BlockTooLarge, Breakpoint, DialectName, Request, Tool
-from drift_bot.block.encoding import Json, JsonObject, as_object, first, objects, value_at, without
+from drift_bot.block import Block, BlockError, BlockTooLarge, Breakpoint, Json, JsonObject, Request
+from drift_bot.block.encoding import as_object, children, first, objects, value_at, without
+from drift_bot.block.model import DialectName, Tool
 from drift_bot.dialects.read_prompt import loaded_tools, split_marker
 from drift_bot.dialects.read_request import is_request, read
 from drift_bot.dialects.read_settings import kept_headers
@@ -87,6 +87,7 @@ def with_items(body: JsonObject, block: Block, items: list[Json]) -> JsonObject:
     # Bedrock's markers are items of the list, and the other APIs' are fields of a tool.
     places = [index for index, sent in enumerate(listed) if sent.keys() != {"cachePoint"}]
     for index, was, now in zip(places, block.items, items, strict=False):
+        # All that was sent and is not in the block's item is a marker.
         markers = {key: value for key, value in listed[index].items() if was.get(key) != value}
         rewritten[index] = now | markers
     for key in ("tools", "functions"):
@@ -173,15 +174,12 @@ def _parse_request(request: Request) -> Block:
     return replace(_parse_tools(listed, dialect), form=form, loaded_tools=loaded)
 
 
-def _check_depth(document: Json) -> None:
+def _check_depth(value: Json, depth: int = 0) -> None:
     """A report holds values of a schema, and must itself stay within the limit on nesting."""
-    level = [document]
-    for _ in range(MAX_DEPTH + 1):
-        arrays = (node for node in level if isinstance(node, list))
-        level = list(chain(*map(dict.values, objects(level)), *arrays))
-        if not level:
-            return
-    raise BlockTooLarge(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    if depth > MAX_DEPTH:
+        raise BlockTooLarge(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    for _, member in children(value):
+        _check_depth(member, depth + 1)
 
 
 def _parse_tools(listed: list[Json], dialect: DialectName | None = None) -> Block:

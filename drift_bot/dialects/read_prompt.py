@@ -10,30 +10,12 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from drift_bot.block.encoding import Json, JsonObject, camel_keys, first, objects, without
-from drift_bot.block.model import SYSTEM_KEYS, SYSTEM_ROLES, PartKind, PromptPart
+from drift_bot.block import SYSTEM_KEYS, SYSTEM_ROLES, Json, JsonObject, PartKind, PromptPart
+from drift_bot.block.encoding import as_list, camel_keys, first, objects, read_table, without
 
 _MARKER_KEYS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")
-_TEXT_TYPES = (None, "text", "input_text", "output_text")
-_CALL_TYPES = ("tool_use", "tool-call", "function", "function_call", "custom_tool_call")
-_RESULT_TYPES = ("tool_result", "tool-result", "function_result")
-_OUTPUT_TYPES = ("function_call_output", "custom_tool_call_output")
-_REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
-# Chat Completions has no field for reasoning, so each host has made up its own.
-_REASONING_FIELDS = (
-    *("reasoning_content", "reasoning", "reasoning_details"),
-    *("thinking_blocks", "thinking"),
-)
-# Gemini, Bedrock and Chat Completions put a call or a result inside one of these keys.
-_CALL_WRAPPERS = ("functionCall", "toolUse", "function")
-_RESULT_WRAPPERS = ("functionResponse", "toolResult")
-_CALL_ID_FIELDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
-# An item with no role is the user's, or a tool's, if its type ends in one of these.
-_USER_TYPE_ENDINGS = ("_output", "_response", "_result", "_input", "text")
-_ROLES = {"model": "assistant", "tool": "user", "function": "user"}
-# Each of these values is the same as leaving the field out.
-_DEFAULTS: JsonObject = {key: [] for key in ("annotations", "citations", "logprobs", "tool_calls")}
-_DEFAULTS |= {"caller": {"type": "direct"}, "is_error": False}
+_NAMES = read_table("dialects/parts.toml")
+_DEFAULTS = _NAMES["defaults"]
 
 
 def prompt_parts(body: JsonObject, turns_key: str | None, turns: list[Json]) -> list[PromptPart]:
@@ -66,7 +48,7 @@ def _remembered_parts(place: str, turn: bytes, in_system: bool) -> list[PromptPa
 
 
 def loaded_tools(turns: list[Json]) -> list[JsonObject]:
-    """The tools that a search has put among the turns of a Responses request."""
+    """List the tools that a search has put among the turns of a Responses request."""
     tools = []
     for turn in objects(turns):
         if turn.get("type") in ("tool_search_output", "additional_tools"):
@@ -94,6 +76,7 @@ def split_marker(node: JsonObject) -> tuple[JsonObject, Json]:
 
 
 def without_markers(value: Json) -> Json:
+    """Take out the cache markers at every depth, and the items that were nothing else."""
     if isinstance(value, dict):
         return {key: without_markers(item) for key, item in split_marker(value)[0].items()}
     if isinstance(value, list):
@@ -105,7 +88,7 @@ def _system_parts(key: str, value: Json) -> list[PromptPart]:
     # `instructions` keeps a role of its own, so moving a prompt into a system message is a change.
     role = key if key == "instructions" else "system"
     if isinstance(value, dict) and "parts" in value:
-        value = list(map(camel_keys, _as_list(value["parts"])))
+        value = list(map(camel_keys, as_list(value["parts"])))
     if not isinstance(value, list):
         return [_part(key, role, value)]
     return [_part(f"{key}[{index}]", role, item) for index, item in enumerate(value)]
@@ -115,13 +98,13 @@ def _turn_parts(place: str, turn: JsonObject) -> Iterator[PromptPart]:
     if "role" not in turn and "parts" not in turn:
         # It is an item of the Responses or Interactions API, so only its type tells who wrote it.
         kind = str(turn.get("type"))
-        is_users = kind.endswith(_USER_TYPE_ENDINGS) and kind != "model_output"
+        is_users = kind.endswith(tuple(_NAMES["user_type_endings"])) and kind != "model_output"
         yield _part(place, "user" if is_users else "assistant", turn)
         return
     turn, marker = split_marker(turn)
     fields = _given(turn)
     stated_role = str(fields.pop("role", "user"))
-    role = _ROLES.get(stated_role, stated_role)
+    role = _NAMES["roles"].get(stated_role, stated_role)
     # The AI SDK's tool turn holds a list of results. In the other APIs it is one result.
     holds_one = "tool_call_id" in fields or isinstance(fields.get("content"), str)
     is_result = stated_role == "function" or (stated_role == "tool" and holds_one)
@@ -134,13 +117,13 @@ def _turn_parts(place: str, turn: JsonObject) -> Iterator[PromptPart]:
 
 
 def _message_parts(place: str, role: str, fields: JsonObject) -> Iterator[PromptPart]:
-    for name in _REASONING_FIELDS:
+    for name in _NAMES["reasoning_fields"]:
         # An empty text counts, since some models refuse a turn that lacks the field.
         if (reasoning := fields.pop(name, None)) not in (None, []):
             yield PromptPart(place, role, "reasoning", {name: reasoning})
-    items = _as_list(fields.pop("content", None))
-    items += map(camel_keys, _as_list(fields.pop("parts", None)))
-    items += _as_list(fields.pop("tool_calls", None))
+    items = list(as_list(fields.pop("content", None)))
+    items += map(camel_keys, as_list(fields.pop("parts", None)))
+    items += as_list(fields.pop("tool_calls", None))
     if legacy_call := fields.pop("function_call", None):
         items.append({"function": legacy_call})
     for item in items:
@@ -150,65 +133,43 @@ def _message_parts(place: str, role: str, fields: JsonObject) -> Iterator[Prompt
 
 
 def _part(place: str, role: str, item: Json) -> PromptPart:
+    """Read one block of a turn, and give its fields the names that `PromptPart` documents."""
     if not isinstance(item, dict):
         item = {"text": item}
     item, marker = split_marker(item)
     fields = _given(item)
     kind = _kind(fields)
-    call_id = None
-    if kind in ("call", "result"):
-        wrappers = _CALL_WRAPPERS + _RESULT_WRAPPERS
-        wrapper = first(key for key in wrappers if isinstance(fields.get(key), dict))
-        if wrapper:
-            fields = without(fields, wrapper) | _given(fields[wrapper])
-        # The id is kept apart from the content, since clients make ids up.
-        call_id = first(str(fields[key]) for key in _CALL_ID_FIELDS if key in fields)
-        fields = without(fields, "type", "index", *_CALL_ID_FIELDS)
-        fields = _renamed(fields, ("toolName", "tool_name"), to="name")
-    if kind == "call":
-        fields = _renamed(without(fields, "status"), ("input", "args"), to="arguments")
-    elif kind == "result":
-        fields = _renamed(fields, ("content", "response", "result"), to="output")
-        if fields.get("status") in ("success", "completed"):
-            del fields["status"]
-        # An output is a text or a list of blocks, and one of those may carry a marker.
-        if not isinstance(fields.get("output"), dict):
-            blocks = [_part(place, role, block) for block in _as_list(fields.get("output"))]
-            fields["output"] = [block.content for block in blocks if block.content]
-            marker = marker or first(block.marker for block in reversed(blocks) if block.marker)
-    elif kind == "reasoning":
-        # Its id stays, since the provider looks up stored reasoning by it.
-        fields = without(fields, "status", "index")
-    elif kind == "text":
-        fields = without(fields, "type")
+    spelling = _NAMES["kinds"][kind]
+    if wrapper := first(key for key in spelling["wrappers"] if isinstance(fields.get(key), dict)):
+        fields = without(fields, wrapper) | _given(fields[wrapper])
+    call_id = first(str(fields[key]) for key in spelling["ids"] if key in fields)
+    fields = without(fields, *spelling["ids"], *spelling["dropped"])
+    fields = {spelling["renamed"].get(key, key): value for key, value in fields.items()}
+    if kind == "result" and fields.get("status") in ("success", "completed"):
+        del fields["status"]
+    if kind == "result" and not isinstance(fields.get("output"), dict):
+        # It is a text or a list of blocks, and one of those may carry a marker.
+        blocks = [_part(place, role, block) for block in as_list(fields.get("output"))]
+        fields["output"] = [block.content for block in blocks if block.content]
+        marker = marker or first(block.marker for block in reversed(blocks) if block.marker)
     if fields == {"text": ""}:
         fields = {}
     return PromptPart(place, role, kind, dict(sorted(fields.items())), call_id, marker)
 
 
 def _kind(fields: JsonObject) -> PartKind:
-    stated = fields.get("type")
-    if stated in _CALL_TYPES or fields.keys() & _CALL_WRAPPERS:
-        return "call"
-    if stated in _RESULT_TYPES + _OUTPUT_TYPES or fields.keys() & _RESULT_WRAPPERS:
-        return "result"
-    if stated in _REASONING_TYPES or fields.get("thought") or "reasoningContent" in fields:
+    stated = fields.get("type", "text")
+    for kind in ("call", "result", "reasoning"):
+        spelling = _NAMES["kinds"][kind]
+        if stated in spelling["types"] or fields.keys() & spelling["wrappers"]:
+            return kind
+    if fields.get("thought") or "reasoningContent" in fields:  # Gemini's and Bedrock's
         return "reasoning"
-    if stated in _TEXT_TYPES and isinstance(fields.get("text"), str):
+    if stated in _NAMES["kinds"]["text"]["types"] and isinstance(fields.get("text"), str):
         return "text"
     return "other"
 
 
-def _as_list(value: Json) -> list[Json]:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, list) else [value]
-
-
 def _given(fields: JsonObject) -> JsonObject:
+    """Drop the fields that are null or that only state a default."""
     return {key: value for key, value in fields.items() if value not in (None, _DEFAULTS.get(key))}
-
-
-def _renamed(fields: JsonObject, names: tuple[str, ...], *, to: str) -> JsonObject:
-    new_names = dict.fromkeys(names, to)
-    return {new_names.get(key, key): value for key, value in fields.items()}

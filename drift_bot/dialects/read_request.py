@@ -9,7 +9,7 @@ from functools import partial
 from itertools import takewhile
 from urllib.parse import unquote
 
-from drift_bot.block.encoding import JsonObject, camel_value_at, first, objects, value_at
+from drift_bot.block.encoding import JsonObject, as_list, camel_value_at, first, objects, value_at
 from drift_bot.block.model import SYSTEM_KEYS, SYSTEM_ROLES, Form, Request, Tool, ToolChoice
 from drift_bot.dialects import (
     anthropic,
@@ -46,6 +46,7 @@ DIALECTS = (
 
 _TURN_KEYS = ("messages", "input", "contents")
 _CONVERSATION_IN_PATH = r"(?<=/conversations/)[^/]+"
+_TOOL_CHOICES: dict[str, ToolChoice] = {"required": "any", "any": "any", "none": "none"}
 
 
 def dialect_at_path(request: Request) -> Dialect | None:
@@ -72,15 +73,11 @@ def read(request: Request) -> Form:
     turns_key = first(key for key in _TURN_KEYS if body.get(key) is not None)
     if gateway.is_gateway_body(body):
         turns_key = "prompt"
-    turns = body[turns_key] if turns_key else []
-    if not isinstance(turns, list):
-        # The Responses API takes one text in place of a list.
-        turns = [turns]
+    turns = as_list(body.get(turns_key))  # The Responses API takes one text in place of a list.
     system = [body[key] for key in SYSTEM_KEYS if body.get(key)]
     system += takewhile(lambda turn: value_at(turn, "role") in SYSTEM_ROLES, turns)
 
-    formats = values_of(body, "output_schema")
-    schemas = [each for each in formats if each not in (None, {"type": "text"})]
+    schemas = [each for each in values_of(body, "output_schema") if each != {"type": "text"}]
     mime_type = camel_value_at(body, "generationConfig", "responseMimeType")
     is_stored = any(values_of(body, "stored_history")) or re.search(_CONVERSATION_IN_PATH, path)
     tool_choice, chosen_tool = _tool_choice(body)
@@ -107,16 +104,10 @@ def read(request: Request) -> Form:
 
 
 def answer_schema(form: Form) -> Tool | None:
-    """The schema that the model's answer must fit, as a tool, so that values can be made for it."""
+    """Give the schema that the answer must fit, as a tool, so that values can be made for it."""
     typed = camel_value_at(form.body, "generationConfig", "responseSchema")
-    candidates = (
-        typed,
-        camel_value_at(form.body, "generationConfig", "responseJsonSchema"),
-        value_at(form.output_schema, "json_schema", "schema"),
-        value_at(form.output_schema, "schema"),
-        value_at(form.output_schema, "json_schema"),  # Cohere puts it here.
-    )
-    schema = first(objects(list(candidates)))
+    plain = camel_value_at(form.body, "generationConfig", "responseJsonSchema")
+    schema = first(objects([typed, plain, *values_of(form.output_schema, "inner_schema")]))
     if schema is None:
         return None
     value = {"schema": schema}
@@ -136,7 +127,8 @@ def _model(request: Request, body: JsonObject, path: str) -> str | None:
 
 
 def _endpoint(path: str, model: str | None) -> str:
-    # Google and Bedrock have a second path for streaming, which changes nothing for the model.
+    """Take out of a path all that is compared elsewhere, or that changes nothing for the model."""
+    # Google and Bedrock have a second path for streaming.
     path = path.replace(":streamGenerate", ":generate").replace(":streamRawPredict", ":rawPredict")
     path = path.replace("/converse-stream", "/converse").replace("-with-response-stream", "")
     path = re.sub(_CONVERSATION_IN_PATH, "{conversation}", path)
@@ -145,15 +137,8 @@ def _endpoint(path: str, model: str | None) -> str:
 
 def _tool_choice(body: JsonObject) -> tuple[ToolChoice, str | None]:
     """Say whether the model must call a tool, and name the tool if it must be a certain one."""
-    stated = (
-        camel_value_at(body, "toolChoice")
-        or body.get("function_call")
-        or camel_value_at(body, "toolConfig", "toolChoice")
-        or camel_value_at(body, "toolConfig", "functionCallingConfig")
-        or value_at(body, "generation_config", "tool_choice")
-    )
-    paths = ("name", "toolName", "function.name", "tool.name")
-    names = [value_at(stated, *path.split(".")) for path in paths]
+    stated = first(filter(None, values_of(body, "tool_choice", any_case=True)))
+    names = values_of(stated, "chosen_tool", any_case=True)
     allowed = camel_value_at(stated, "allowedFunctionNames")
     if isinstance(allowed, list) and len(allowed) == 1:
         names += allowed
@@ -164,11 +149,7 @@ def _tool_choice(body: JsonObject) -> tuple[ToolChoice, str | None]:
     mode = str(stated or "auto").lower()
     if mode in ("function", "tool", "name", "custom") or (mode == "any" and name):
         return "one", name
-    if mode in ("required", "any"):
-        return "any", None
-    if mode == "none":
-        return "none", None
-    return "auto", None
+    return _TOOL_CHOICES.get(mode, "auto"), None
 
 
 def _allows_parallel_calls(body: JsonObject) -> bool:

@@ -8,13 +8,13 @@ from typing import Literal
 import msgspec
 
 from drift_bot.block import SYSTEM_KEYS, Form, Json, JsonObject, camel_case, compact, value_at
-from drift_bot.block.encoding import as_object, plain_number, read_table
+from drift_bot.block.encoding import as_list, as_object, camel_value_at, plain_number, read_table
 
 BETAS = "beta features"
 """The name of the setting that lists them, wherever the request asks for them."""
 MODEL_HEADERS = ("ai-language-model-id", "ai-model-id")
-FIELDS: dict[str, list[str]] = read_table("dialects/fields.toml")
-_NO_SETTINGS = ("model", "modelId", "cache_control", "tools", "toolConfig.tools", *SYSTEM_KEYS)
+_FIELDS: dict[str, list[str]] = read_table("dialects/fields.toml")
+_NOT_SETTINGS = ("model", "modelId", "cache_control", "tools", "toolConfig.tools", *SYSTEM_KEYS)
 # This is an allow-list, so that no credential is ever stored.
 _KEPT_HEADER = (
     rf"[a-z-]+-beta|{'|'.join(MODEL_HEADERS)}|x-vertex-ai-llm-[a-z-]*request-type"
@@ -22,9 +22,11 @@ _KEPT_HEADER = (
 )
 
 
-def values_of(body: JsonObject, name: str) -> list[Json]:
-    """Look up each path that fields.toml lists under `name`. A missing one gives None."""
-    return [value_at(body, *path.split(".")) for path in FIELDS[name]]
+def values_of(body: Json, name: str, *, any_case: bool = False) -> list[Json]:
+    """Give the values that are set at the paths which fields.toml lists under `name`."""
+    look_up = camel_value_at if any_case else value_at
+    values = [look_up(body, *path.split(".")) for path in _FIELDS[name]]
+    return [value for value in values if value is not None]
 
 
 class SettingsEntry(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
@@ -53,7 +55,7 @@ def entries_for(model: str) -> SettingsEntries:
 
 def settings_of(form: Form, entries: SettingsEntries) -> JsonObject:
     """Give a request's settings by dotted name, without ignored ones or the API's defaults."""
-    ignored = {*_NO_SETTINGS, *FIELDS["output_schema"], *FIELDS["betas"], form.turns_key or ""}
+    ignored = {*_NOT_SETTINGS, *_FIELDS["output_schema"], *_FIELDS["betas"], form.turns_key or ""}
     if not (form.body.get("tools") and form.body.get("functions")):
         ignored.add("functions")  # It is the tool list, unless there is a `tools` too.
     unordered: list[str] = []
@@ -127,37 +129,32 @@ def _headers(form: Form) -> dict[str, str]:
 
 
 def betas_of(form: Form) -> list[str]:
+    """List the beta features that a request asks for, in its headers or its body."""
     given = [value for name, value in _headers(form).items() if name.endswith("-beta")]
-    for value in values_of(form.body, "betas"):
-        given += value if isinstance(value, list) else [value or ""]
+    for value in filter(None, values_of(form.body, "betas")):
+        given += as_list(value)
     betas = {beta.strip() for beta in ",".join(map(str, given)).split(",")}
     return sorted(betas - {""})
 
 
-class CacheRequest(msgspec.Struct, frozen=True):
+class CacheRequest:
     """What a request asks of the cache, beside the markers on its parts."""
 
-    marker: Json
-    """The provider puts this one on the request's last block."""
-    only_marked: bool
-    is_off: bool
-    options: Json
-    """Like a marker, it may state a lifetime."""
-    retention: str | None
+    def __init__(self, form: Form) -> None:
+        own = form.body.get("cache_control")
+        # The provider puts this marker on the request's last block.
+        self.marker = own or value_at(form.body, "providerOptions", "anthropic", "cacheControl")
+        if value_at(form.body, "providerOptions", "gateway", "caching") == "auto":
+            self.marker = {"type": "ephemeral"}
+        self.is_off = str(value_at(own, "mode")).upper() == "OFF"
+        # Like a marker, OpenAI's options may state a lifetime.
+        self.options = form.body.get("prompt_cache_options")
+        self.only_marked = value_at(self.options, "mode") == "explicit"
+        retention = form.body.get("prompt_cache_retention")
+        self.retention = retention if isinstance(retention, str) else None
 
 
-def cache_request(form: Form) -> CacheRequest:
-    own = form.body.get("cache_control")
-    options = form.body.get("prompt_cache_options")
-    marker = own or value_at(form.body, "providerOptions", "anthropic", "cacheControl")
-    if value_at(form.body, "providerOptions", "gateway", "caching") == "auto":
-        marker = {"type": "ephemeral"}
-    only_marked = value_at(options, "mode") == "explicit"
-    is_off = str(value_at(own, "mode")).upper() == "OFF"
-    retention = form.body.get("prompt_cache_retention")
-    if not isinstance(retention, str):
-        retention = None
-    return CacheRequest(marker, only_marked, is_off, options, retention)
+cache_request = CacheRequest
 
 
 def earlier_reasoning(form: Form) -> Literal["sent", "not-sent", "dropped-on-mismatch"]:

@@ -149,7 +149,6 @@ def openai_strict(document: Document, noun: str) -> Refusals:
             yield _misused(schema, "items", f"a list as items in {noun}")
         if "$ref" in raw and len(raw) > 1 and schema is not document.root:
             yield Refusal("strict-ref-siblings", f"a keyword beside $ref in {noun}", raw, where)
-        yield from _untyped(schema, noun, reported=True)
     yield from arrays_without_items(document)
 
     # What follows are OpenAI's limits on the size of one schema.
@@ -177,7 +176,6 @@ def anthropic_strict(document: Document, noun: str) -> Refusals:
         for feature in advanced_features(schema.get("pattern", "")):
             problem = f"a pattern with a {feature} in {noun}"
             yield Refusal("strict-pattern", problem, schema["pattern"], schema.pointer)
-        yield from _untyped(schema, noun, reported=False)
         graph.add(schema, *(child for _, _, child in schema.children()))
     # Anthropic takes no recursive schema, and a recursive schema is a cycle in this graph.
     try:
@@ -221,30 +219,29 @@ def open_object(schema: Schema, noun: str) -> Refusals:
 
 
 def _outside_subset(schema: Schema, noun: str, maker: str) -> Refusals:
-    keywords = subset_of(maker)["keywords"]
-    formats = subset_of(maker)["formats"]
+    """Apply the rules that both makers' strict modes have, with the maker's own subset."""
+    subset = subset_of(maker)
     yield from open_object(schema, noun)
     for keyword in as_object(schema.raw):
-        if keyword in JUDGED_KEYWORDS and keyword not in keywords:
+        if keyword in JUDGED_KEYWORDS and keyword not in subset["keywords"]:
             yield _misused(schema, keyword, f"{keyword} in {noun}")
     if "://" in (schema.get(UNRESOLVED) or ""):
         yield _misused(schema, "$ref", f"an external $ref in {noun}")
     name = value_at(schema.raw, "format")
-    if isinstance(name, str) and name not in formats and "string" in schema.get("type", ["string"]):
+    may_be_text = "string" in schema.get("type", ["string"])
+    if may_be_text and isinstance(name, str) and name not in subset["formats"]:
         yield Refusal("strict-format", f'the format "{name}" in {noun}', name, schema.pointer)
-
-
-def _misused(schema: Schema, keyword: str, problem: str) -> Refusal:
-    return Refusal("strict-keyword", problem, {keyword: schema.raw[keyword]}, schema.pointer)
-
-
-def _untyped(schema: Schema, noun: str, *, reported: bool) -> Refusals:
     # What applies to the same value as its parent, such as a part of `allOf`, needs no type.
     is_member = re.search(r"(/properties/[^/]*|/items)\Z", schema.pointer)
     typing = {"type", "enum", "const", "$ref", *UNIONS}
     if is_member and isinstance(schema.raw, dict) and typing.isdisjoint(schema.raw):
         problem = f"a value of no type in {noun}"
+        reported = maker == "openai"  # Only Anthropic documents this rule.
         yield Refusal("strict-untyped", problem, schema.raw, schema.pointer, reported=reported)
+
+
+def _misused(schema: Schema, keyword: str, problem: str) -> Refusal:
+    return Refusal("strict-keyword", problem, {keyword: schema.raw[keyword]}, schema.pointer)
 
 
 def _optional(schema: Schema) -> list[str]:
@@ -257,5 +254,8 @@ def _length(values: list[Json]) -> int:
 
 def _levels(schema: Schema) -> int:
     """Count levels as they are written. The documentation does not say that references count."""
-    inner = (c for _, _, c in schema.children() if c.pointer.startswith(f"{schema.pointer}/"))
-    return ("properties" in schema) + max(map(_levels, inner), default=0)
+    deepest = 0
+    for _, _, child in schema.children():
+        if child.pointer.startswith(f"{schema.pointer}/"):
+            deepest = max(deepest, _levels(child))
+    return deepest + ("properties" in schema)

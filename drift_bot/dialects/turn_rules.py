@@ -24,10 +24,10 @@ def unpaired_calls(form: Form, *, results_first: bool = True, by_id: bool = True
 
 
 def unanswered_calls(form: Form) -> Refusals:
-    """Pair calls and results, where a result may come anywhere later."""
+    """Pair calls and results, where a result may come anywhere later. No maker documents it."""
     has_references = any(part.content.get("type") == "item_reference" for part in form.parts)
     if not form.has_stored_history and not has_references:  # Otherwise some turns are not here.
-        yield from _unpaired(form.parts, form.parts, form.parts, by_id=True)
+        yield from by_reports(_unpaired(form.parts, form.parts, form.parts, by_id=True))
 
 
 def by_reports(refusals: Refusals) -> Refusals:
@@ -69,6 +69,7 @@ def _is_result(part: PromptPart) -> bool:
 
 
 def about_call(part: PromptPart, rule: str, problem: str) -> Refusal:
+    """Make a refusal that the same fault in another tool's call cannot excuse."""
     return Refusal(rule, problem, part.place, instance=str(part.content.get("name")))
 
 
@@ -89,18 +90,17 @@ def empty_texts(form: Form, *, blank: bool = False) -> Refusals:
     """
     blocks = objects(form.body.get("system"))
     for turn in form.turns:
-        blocks += objects(value_at(turn, "content"))
+        content = value_at(turn, "content")
+        blocks += objects(content)
+        # Only a last turn of the model's, which it is to continue, may be empty.
+        is_prefill = turn is form.turns[-1] and value_at(turn, "role") == "assistant"
+        if content in ("", []) and not is_prefill:
+            yield Refusal("malformed-request", "a turn with no content", content, reported=True)
     for block in blocks:
         text = block.get("text")
         is_empty = text == "" or (blank and isinstance(text, str) and text.isspace())
         if is_empty and "cache_control" not in block:  # A marker on it has a rule of its own.
             yield Refusal("malformed-request", "an empty text block", text, reported=True)
-    for turn in form.turns:
-        content = value_at(turn, "content")
-        # Only a last turn of the model's, which it is to continue, may be empty.
-        is_prefill = turn is form.turns[-1] and value_at(turn, "role") == "assistant"
-        if content in ("", []) and not is_prefill:
-            yield Refusal("malformed-request", "a turn with no content", content, reported=True)
 
 
 def current_replies(form: Form) -> list[_Parts]:
@@ -119,6 +119,7 @@ def current_replies(form: Form) -> list[_Parts]:
 
 
 def repeated_reasoning(form: Form) -> Refusals:
+    """Find reasoning that a client has sent back twice, as when it joins a stream badly."""
     for reply in current_replies(form):
         for part in reply:
             signatures = [signature for signature, _ in _signed_in(part.content)]

@@ -371,6 +371,31 @@ def test_a_client_may_drop_the_reasoning_that_the_model_would_drop(model, verdic
     assert outcome(talk(thought), talk())[0] == verdict
 
 
+@pytest.mark.parametrize(
+    ("call_ids", "result_ids", "outputs", "verdict"),
+    [
+        ("xy", "xy", ("depot", "2 kg"), "clean"),
+        ("ba", "ba", ("depot", "2 kg"), "clean"),
+        ("ab", "ba", ("ok", "ok"), "clean"),
+        ("ab", "ba", ("depot", "2 kg"), "interface"),
+        ("ba", "ab", ("depot", "2 kg"), "interface"),
+    ],
+)
+def test_ids_count_only_for_which_call_a_result_answers(call_ids, result_ids, outputs, verdict):
+    def talk(call_ids, result_ids):
+        calls = [
+            {"type": "tool_use", "id": call_id, "name": name, "input": {}}
+            for call_id, name in zip(call_ids, ("find", "weigh"), strict=True)
+        ]
+        results = [
+            {"type": "tool_result", "tool_use_id": call_id, "content": output}
+            for call_id, output in zip(result_ids, outputs, strict=True)
+        ]
+        return claude(user("hi"), assistant(calls), user(results))
+
+    assert outcome(talk("ab", "ab"), talk(call_ids, result_ids))[0] == verdict
+
+
 def test_a_tool_that_the_programs_own_search_loads_is_compared():
     def loading(kind):
         schema = {"type": "object", "properties": {"code": {"type": kind}}}

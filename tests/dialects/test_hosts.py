@@ -250,6 +250,13 @@ def test_a_tool_is_judged_again_at_another_host(other_change):
     assert outcome(old, new) == "broken: illegal-name"
 
 
+def test_the_number_of_tools_is_judged_again_at_another_host():
+    tools = [{"type": "function", "function": {"name": f"t{number}"}} for number in range(129)]
+    assert (
+        outcome(chat(host="openrouter.ai", tools=tools), chat(tools=tools)) == "broken: over-limit"
+    )
+
+
 def test_interactions_does_not_share_openais_pattern_for_names():
     def interaction(name):
         tools = [{"type": "function", "name": name, "parameters": SCHEMA}]

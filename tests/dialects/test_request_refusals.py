@@ -13,10 +13,13 @@ HELLO = {"role": "user", "content": "Hello"}
 
 
 def findings(*bodies, base=(), **sent):
-    old, new = (
-        [parse_requests([Request(body, **sent)]) for body in side] for side in (base, bodies)
-    )
-    return list(request_findings(old, new, {index: index for index in range(len(old))}, None))
+    """With no `base`, the bodies follow a request that both sides send and that has no fault."""
+    old = [Request(body, **sent) for body in base]
+    new = [Request(body, **sent) for body in bodies]
+    if not base:
+        old = [Request({"model": "gpt-4.1", "messages": [{"role": "user", "content": "First"}]})]
+        new = old + new
+    return list(request_findings(parse_requests(old), parse_requests(new), None))
 
 
 def found(body, **sent):
