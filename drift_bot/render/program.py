@@ -59,19 +59,14 @@ _known_needs: dict[tuple[Path, str, str | None], _Needs] = {}
 class Program:
     """A source opens one run of it or several. It then says what those runs met."""
 
-    def __init__(
-        self, tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS, *, uses_tls: bool = True
-    ) -> None:
-        """Without `uses_tls`, the program trusts the stand-in only if that costs nothing.
-
-        Should it then start TLS after all, `needs_another_try` says so.
-        """
+    def __init__(self, tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> None:
         self.tree, self.target, self.seeds = tree, target, seeds
         self.contained = not sandbox.obstacle()
         self.port = serve.port_for(target, contained=self.contained) if target.serve else None
         self._key = tree.root, target.source[1], target.serve
         self._needs = _known_needs.get(self._key, _Needs())
-        self._trusts_us = uses_tls or tls.has_authority()
+        # Few other programs start TLS, so the certificate authority is not made for them at first.
+        self._trusts_us = target.sees_requests or bool(target.network) or tls.has_authority()
 
         # Each run adds to these as it closes.
         self.loaded: set[str] = set()
@@ -187,8 +182,9 @@ class Program:
     def needs_another_try(self, outcome: object) -> bool:
         """Whether a new `Program` would get further, because of what this one's runs showed."""
         if not self._trusts_us:
-            # Its first handshake has had the authority made, unless it gave up waiting for that.
-            return tls.has_authority() or bool(self._unheard)
+            if self._unheard:
+                tls.authority()  # it may have given up on its handshake before that was made
+            return tls.has_authority()
         if not self.target.sees_requests:
             return False
         # A model server's port is not taken at first, since the program may open that port itself.
@@ -234,14 +230,12 @@ def render(tree: Tree, target: Target, seeds: Seeds = FIRST_SEEDS) -> Render:
 
     Raises Crashed or Unfinished, or InputError for a source that cannot be read this way.
     """
-    uses_tls = target.sees_requests or bool(target.network)
     while True:
         started = time.time()
-        program = Program(tree, target, seeds, uses_tls=uses_tls)
+        program = Program(tree, target, seeds)
         found = _read(program)
         if not program.needs_another_try(found.get("")):
             break
-        uses_tls = True
 
     samples = {}
     failures = {}

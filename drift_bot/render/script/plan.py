@@ -68,7 +68,7 @@ class Agent(msgspec.Struct, eq=False):
     """The program has failed on a turn of several calls, and has not named one of them."""
     crash: str | None = None
     """The last error with which the program ended on its calls, perhaps by chance."""
-    is_spared: bool | None = None
+    gets_no_calls: bool | None = None
     """True for one run in which it gets no calls, to see if the program crashes without them too.
     It is None before that run, and False after it."""
     forbidden: set[str] = set()
@@ -154,12 +154,12 @@ class ScriptPlan:
         """Whether another run has something to try."""
         return any(self._needs_run(agent) for agent in self.agents if agent.reached_by is None)
 
-    def knowledge(self) -> list[object]:
+    def progress(self) -> list[object]:
         """Sums up what is known. A run that leaves this as it was would only be repeated."""
         known: list[object] = []
         for agent in self.agents:
             known += [dict(agent.outcomes), dict(agent.groups)]
-            known += [agent.is_finished, agent.is_spared, agent.takes_one_call]
+            known += [agent.is_finished, agent.gets_no_calls, agent.takes_one_call]
         return known
 
     def untried(self, agent: Agent) -> list[Step]:
@@ -183,7 +183,7 @@ class ScriptPlan:
     def next_steps(self, turn: Turn, offered: Sequence[Step], *, several: bool) -> list[Step]:
         """Chooses the calls for a turn. `several` says that its request allows more than one."""
         agent = turn.agent
-        if agent.is_spared or agent.crash in self._own_errors:
+        if agent.gets_no_calls or agent.crash in self._own_errors:
             return []
         several = several and not agent.takes_one_call
         wanted = (set(self.untried(agent)) - turn.played) | self._leading_to_more(agent)
@@ -215,16 +215,16 @@ class ScriptPlan:
         # An agent may have spoken only in a run that is not used.
         self._met_before.update(heard)
         self.agents = [agent for agent in self.agents if agent in self._met_before]
-        is_news = was_disrupted = False
+        has_new_results = was_disrupted = False
         for turn in turns:
             agent = turn.agent
             for step in turn.returned or ():
-                is_news |= step not in agent.outcomes
+                has_new_results |= step not in agent.outcomes
                 agent.outcomes.setdefault(step, CallOutcome.RETURNED)
             if turn.followers:
                 agent.branching.update(step.tool for step in turn.steps)
-            if agent.is_spared:
-                agent.is_spared = False
+            if agent.gets_no_calls:
+                agent.gets_no_calls = False
             # A provider would refuse the history from there on, which would hide real faults.
             if turn.returned and (invalid := turn.invalid_step) and invalid not in turn.returned:
                 agent.outcomes[invalid] = CallOutcome.UNANSWERED
@@ -235,9 +235,9 @@ class ScriptPlan:
             left_open = []
         # Only the last calls can have stopped the program. Earlier ones are tried again.
         for turn in _distinct(left_open[-1:] if failure else left_open):
-            was_disrupted |= _learn_from_open(turn, failure, output, is_news)
+            was_disrupted |= _learn_from_open(turn, failure, output, has_new_results)
         for turn in _distinct([turn for turn in turns if turn.handed_over]):
-            was_disrupted |= _learn_from_open(turn, None, "", is_news)
+            was_disrupted |= _learn_from_open(turn, None, "", has_new_results)
         for turn in turns:
             turn.agent.is_finished |= not (was_disrupted or turn.is_open or turn.returned)
         return was_disrupted
@@ -276,10 +276,12 @@ def _distinct(turns: Sequence[Turn]) -> list[Turn]:
     return list({(turn.agent, frozenset(turn.steps)): turn for turn in turns}.values())
 
 
-def _learn_from_open(turn: Turn, failure: CallOutcome | None, output: str, is_news: bool) -> bool:
+def _learn_from_open(
+    turn: Turn, failure: CallOutcome | None, output: str, has_new_results: bool
+) -> bool:
     """Blames or splits up calls whose results never came. Gives whether they disrupted the run.
 
-    `is_news` says that the run has brought some result that was not known before.
+    `has_new_results` says that the run has brought some result that was not known before.
     """
     agent = turn.agent
     steps = list(dict.fromkeys(turn.steps))
@@ -303,14 +305,14 @@ def _learn_from_open(turn: Turn, failure: CallOutcome | None, output: str, is_ne
             agent.takes_one_call = True
         else:
             _split(agent, steps, is_silent)
-            if not (is_silent or invalid or agent.outcomes) and agent.is_spared is None:
-                agent.is_spared = True
+            if not (is_silent or invalid or agent.outcomes) and agent.gets_no_calls is None:
+                agent.gets_no_calls = True
         return True
     if turn.followers and not failure:
         agent.outcomes[steps[0]] = CallOutcome.LED_ON
         return False
     # Late in a conversation, the cause may be the framework's limit on steps.
-    may_be_late = turn.previous and is_news and failure is not CallOutcome.HUNG
+    may_be_late = turn.previous and has_new_results and failure is not CallOutcome.HUNG
     if not may_be_late or steps[0].kind in ("invalid", "again"):
         agent.outcomes[steps[0]] = failure or CallOutcome.ENDED
     return True

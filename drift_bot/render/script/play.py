@@ -41,7 +41,7 @@ class Play:
         self.heard = 0
         """How many model requests the program has sent."""
         self.last_agent: Agent | None = None
-        self.is_full = False
+        self.must_stop = False
         """The last request was left unanswered, and the program is to be stopped."""
         self.unreadable: BlockError | None = None
         self.given_booleans: set[Agent] = set()
@@ -74,7 +74,7 @@ class Play:
 
     def answer(self, request: Request, client: str) -> Answer | None:
         """Records a request, and gives the model's reply. None means that the run is to stop."""
-        if self.is_full:
+        if self.must_stop:
             return None
         if dialects.purpose_of(request) == "embeddings":
             self.embeddings.append(request)
@@ -85,7 +85,7 @@ class Play:
             if not dialects.has_tools(request.body):
                 return Answer()
             self.unreadable = error
-            self.is_full = True
+            self.must_stop = True
             return None
         assert block.form
         self.heard += 1
@@ -100,7 +100,7 @@ class Play:
         offered = self._offered(turn, possible)
         not_before = self._record(turn, held, is_repeat)
         if self._is_at_limit(turn):
-            self.is_full = True
+            self.must_stop = True
             return None
 
         if not (is_repeat or self.is_resuming) and turn.conversation < _FULL_CONVERSATIONS:
@@ -229,8 +229,8 @@ class Play:
         agent = turn.agent
         recording = self.recordings[agent]
         if self.is_resuming:
-            is_news = not is_repeat and (bool(recording.turns) or turn.has_history)
-            if not self._picked_up.setdefault(agent, is_news):
+            picks_up = not is_repeat and (bool(recording.turns) or turn.has_history)
+            if not self._picked_up.setdefault(agent, picks_up):
                 return 0
             recording.resumes = True
         elif agent.unanswerable and 0 < next(iter(recording.turns), turn).length < turn.length:

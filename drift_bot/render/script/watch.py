@@ -104,7 +104,7 @@ class Watch:
         keyboard.type_next(child, self._play)
         try:
             while not child.wait(until=lambda: True):
-                if self._play.is_full or self._run.stand_in.overflowed:
+                if self._play.must_stop or self._run.stand_in.overflowed:
                     return "limit"
                 idle = self._look(child)
                 if idle and self._types(child, keyboard, idle):
@@ -126,7 +126,7 @@ class Watch:
         deadline = time.monotonic() + self._run.timeout
         self._idle = None
         slept_until = 0.0
-        while not play.is_full:
+        while not play.must_stop:
             raise_if_interrupted()
             if time.monotonic() > deadline:
                 return "busy"

@@ -69,10 +69,10 @@ def read(program: Program) -> Results:
 
     plan = capture.plan
     known = None
-    while plan.has_more() and plan.knowledge() != known:
+    while plan.has_more() and plan.progress() != known:
         if len(capture.attempts) >= _MOST_RUNS or last.stop == "limit":
             break
-        known = plan.knowledge()
+        known = plan.progress()
         last = capture.run_once()
     return capture.results()
 
@@ -198,7 +198,7 @@ class _Attempt:
         if server:
             self.output += f"\n{server.output}"
 
-        if play.is_full:
+        if play.must_stop:
             return
         if finished and not play.heard:
             raise run.ended(finished, "before it sent a model request")
@@ -293,9 +293,9 @@ class _Capture:
         if any(attempt.wanted_more_input for attempt in settled):
             overall.append("The program asked for more input than it was given.")
 
-        recordings = {agent: self._most_telling(agent, settled) for agent in plan.agents}
+        recordings = {agent: self._best_recordings(agent, settled) for agent in plan.agents}
         documents = {agent: document_of(recordings[agent], when) for agent in plan.agents}
-        main = min(plan.agents, key=lambda agent: _claim_to_be_main(documents[agent]))
+        main = min(plan.agents, key=lambda agent: _rank_as_main(documents[agent]))
         results: dict[str, Result] = {}
         for agent in sorted(plan.agents, key=lambda agent: agent is not main):
             spoke_last = cut is not None and cut.play.last_agent is agent
@@ -324,7 +324,7 @@ class _Capture:
             results[unique("embeddings", results)] = Result(document, course=course)
         return results
 
-    def _most_telling(self, agent: Agent, settled: list[_Attempt]) -> list[Recording]:
+    def _best_recordings(self, agent: Agent, settled: list[_Attempt]) -> list[Recording]:
         """Chooses the agent's first whole conversation, and others that hold more results."""
         heard = [attempt for attempt in self.attempts if agent in attempt.play.recordings]
         whole = [attempt.play.recordings[agent] for attempt in heard if attempt in settled]
@@ -362,7 +362,7 @@ def _how_far(attempt: _Attempt) -> tuple[int, ...]:
     return any_has_tools, len(agents), not attempt.was_cut_short, attempt.play.heard
 
 
-def _claim_to_be_main(document: Json) -> int:
+def _rank_as_main(document: Json) -> int:
     """Ranks an agent. The first with the lowest gets the target's name, as pin files have it."""
     body = document["requests"][0]["body"]
     if body.get("tools") or body.get("toolConfig"):
