@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import count, islice
 from operator import itemgetter
 from pathlib import Path
 
@@ -87,13 +87,14 @@ class CallCounts:
         self._waiting: dict[str, dict[tuple[object, ...], None]] = defaultdict(dict)
         """By statement, the distinct rows that are still to be written."""
         extract = Extractor(settings, classifier).extract
-        records = enumerate(all_records(paths, progress))
+        records = all_records(paths, progress)
+        numbers = count()
         with temporary_database(_SCHEMA) as database:
             # Each step is quicker when it runs on several records in a row.
             while batch := list(islice(records, _BATCH)):
-                extracted = [extract(record) for _, (_, _, record) in batch]
-                for (number, (file, line, _)), found in zip(batch, extracted, strict=True):
-                    self._add_record((number, file, line), found)
+                extracted = [(file, line, extract(record)) for file, line, record in batch]
+                for file, line, found in extracted:
+                    self._add_record((next(numbers), file, line), found)
                 if sum(map(len, self._waiting.values())) >= _ROWS_BETWEEN_WRITES:
                     self._write(database)
             self._write(database)
@@ -111,12 +112,13 @@ class CallCounts:
 
     def _add_record(self, where: tuple[int, int, int], found: Extracted) -> None:
         """Queue a record's rows. `where` is its number among all, its file's index and its line."""
-        rerun = None  # the nearest context further in or on that is a retry or a replay
+        # The wrapper of a request that names its own source is of that source too. A wrapper comes
+        # before what it holds, so the contexts are read from the last.
+        rerun = None
         for context in reversed(found.contexts):
             if context.source in _RERUNS:
                 rerun = context
             source = context.source
-            # The wrapper of a request that names its own source is of that source too.
             if source is None and rerun and rerun.time == context.time:
                 source = rerun.source
             if context.day:

@@ -106,7 +106,7 @@ def test_a_runaway_pattern_is_tried_only_once(small_bounds):
 
 
 def test_a_wide_union_is_still_decided():
-    branches = [obj("k", k={"const": n}, v=STRING) for n in range(200)]
+    branches = [obj("k", k={"const": n}, v=STRING) for n in range(600)]
     comparison = compared_parameters({"oneOf": branches}, {"oneOf": branches[:0:-1]})
     assert [finding.witness for finding in comparison.findings] == [{"x": {"k": 0}}]
 

@@ -52,6 +52,7 @@ SAME = {
         {"anyOf": [CAT, DOG]},
         {"oneOf": [DOG, CAT], "discriminator": {"propertyName": "kind"}},
     ),
+    "overlapping oneOf": ({"oneOf": [INTEGER, NUMBER]}, {"oneOf": [NUMBER, INTEGER]}),
     "merged allOf": ({"allOf": [obj("a", a=STRING), obj(b=STRING)]}, obj("a", a=STRING, b=STRING)),
     "digit class": (matching(r"^\d{2}$"), matching("^[0-9][0-9]$")),
     "look-ahead": (matching("^(?!a)[a-c]$"), matching("^[bc]$")),
@@ -101,6 +102,7 @@ NARROWER = {
     "key length": (OBJECT, OBJECT | {"propertyNames": {"maxLength": 64}}),
     "declared in a typed map": (OBJECT | {"additionalProperties": STRING}, obj(n=INTEGER)),
     "overlapping oneOf": ({"anyOf": [INTEGER, NUMBER]}, {"oneOf": [INTEGER, NUMBER]}),
+    "listed twice": ({"anyOf": [STRING, {"const": "a"}]}, {"oneOf": [STRING, {"const": "a"}]}),
     "lost branch": ({"oneOf": [CAT, DOG]}, CAT),
     "dependency": (
         obj(a=STRING, b=STRING),

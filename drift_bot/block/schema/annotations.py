@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import zip_longest
 
-from drift_bot.block import ABSENT, Finding, Json, Wording, as_object, change_verb, compact, pointer
+from drift_bot.block import ABSENT, Finding, Json, Wording, change_verb, children, compact, pointer
 from drift_bot.block.schema import keywords
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.keywords import COMBINATORS
@@ -143,7 +143,7 @@ def respelling(place: Place, *, same_members: bool) -> Iterator[Finding]:
 def _spelling(schema: Schema, with_members: bool) -> dict[str, Json]:
     """Outline a schema as written. Its subschemas and annotations get their own findings."""
     spelling = {}
-    for keyword, value in sorted(as_object(schema.raw).items()):
+    for keyword, value in sorted(children(schema.raw)):
         is_annotation = keyword in schema.notes and keyword not in _LAYOUT
         if is_annotation and (keyword, value) != ("default", None):
             continue
@@ -160,14 +160,11 @@ def _spelling(schema: Schema, with_members: bool) -> dict[str, Json]:
 
 def key_order(old: Json, new: Json, where: str = "") -> Iterator[tuple[str, list[str], list[str]]]:
     """Find each object whose surviving keys stand in another order, with both orders."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        had = [key for key in old if key in new]
-        has = [key for key in new if key in old]
-        if had != has:
-            yield where, had, has
-        for key in has:
-            if isinstance(new[key], dict | list):
-                yield from key_order(old[key], new[key], where + pointer(key))
-    elif isinstance(old, list) and isinstance(new, list):
-        for index, pair in enumerate(zip(old, new, strict=False)):
-            yield from key_order(*pair, f"{where}/{index}")
+    before, after = dict(children(old)), dict(children(new))
+    had = [key for key in before if key in after]
+    has = [key for key in after if key in before]
+    if had != has:
+        yield where, had, has
+    for key in has:
+        if isinstance(after[key], dict | list):
+            yield from key_order(before[key], after[key], where + pointer(key))

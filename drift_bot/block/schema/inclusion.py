@@ -4,10 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations, starmap
 from typing import NamedTuple
 
-from drift_bot.block import Json
+from drift_bot.block import Json, first
 from drift_bot.block.schema.document import UNRESOLVED, Schema
 from drift_bot.block.schema.keywords import ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, SUBSCHEMA_KEYWORDS
 from drift_bot.block.schema.shape import SIZE_NOUNS, Case, Shapes, Term
@@ -20,6 +19,15 @@ UNMODELLED = {
     **dict.fromkeys(("dependentRequired", "dependentSchemas", "unevaluatedProperties"), "object"),
 }
 """The keywords that a Case does not model, with the kind of value that each applies to."""
+
+FAMILIES = {
+    "minimum": ("minimum", "exclusiveMinimum"),
+    "maximum": ("maximum", "exclusiveMaximum"),
+    "multipleOf": ("multipleOf", "type"),
+    "if": ("if", "then", "else"),
+    "contains": ("contains", "minContains", "maxContains"),
+}
+"""The keywords that are compared and shown together with others."""
 
 _FEW_NUMBERS = 256
 _COUNTED_LENGTH = 300
@@ -70,7 +78,7 @@ class Prover:
         self._held: dict[tuple[Term, Term], None] = {}
         """The claims that are proved or being proved, the oldest first."""
         self._failed: set[tuple[Term, Term]] = set()
-        self._exclusive: dict[Schema, bool] = {}
+        self._unions: dict[Schema, Schema] = {}
 
     def keeps(self, old: Term, new: Term) -> bool:
         """Try to prove that `new` keeps `old`. False only means that no proof was found."""
@@ -139,7 +147,7 @@ class Prover:
         for part in new.parts:
             for keyword in part:
                 applies = UNMODELLED.get(keyword) in ("any", old.kind)
-                if applies and not self._satisfies(old, keyword, part):
+                if applies and not self._satisfies(old, new, keyword, part):
                     yield keyword
 
     def _unmet_by_containers(self, old: Case, new: Case) -> Iterator[str]:
@@ -161,68 +169,47 @@ class Prover:
         if limits_keys and not old.is_closed and not self.keeps(old.key_term, new.key_term):
             yield "propertyNames"
 
-    def _satisfies(self, case: Case, keyword: str, holder: Schema) -> bool:
-        """Try to prove that every value of a case fits an UNMODELLED keyword of `holder`."""
-        if keyword == "oneOf" and self._fits_only_one(case, holder):
+    def _satisfies(self, old: Case, new: Case, keyword: str, holder: Schema) -> bool:
+        """Try to prove that `old` fits an UNMODELLED keyword of `holder`, a part of `new`."""
+        if keyword == "oneOf":
+            # It is an `anyOf` if no second branch takes a value of `old`. Those values are shown
+            # elsewhere to be in `new`, so it is enough that either case overlaps only one branch.
+            union = self._unions.setdefault(holder, Schema(anyOf=holder["oneOf"]))
+            shape = self._shapes.of((union,))
+            is_alone = any(len(shape.overlapping(case)) <= 1 for case in (new, old))
+            if is_alone and not shape.lists_a_value_of(old):
+                return True
+        if any(self._same(keyword, part, holder) for part in old.parts if keyword in part):
             return True
-        if keyword == "dependentRequired":
-            for key, names in holder[keyword].items():
-                implied = (needs.get(key, ()) for needs in case.all(keyword))
-                if set(names).difference(case.required, *implied):
-                    return False
-            return True
-        if any(self._same(keyword, part, holder) for part in case.parts if keyword in part):
-            return True
-        return keyword == "not" and self._excludes(case, holder["not"])
-
-    def _fits_only_one(self, case: Case, holder: Schema) -> bool:
-        """Try to prove that no value of the case fits two branches. Then `oneOf` is `anyOf`."""
-        branches = holder["oneOf"]
-        if holder not in self._exclusive:
-            self._exclusive[holder] = all(starmap(self._are_disjoint, combinations(branches, 2)))
-        if self._exclusive[holder]:
-            return True
-        return sum(not self._excludes(case, branch) for branch in branches) <= 1
-
-    def _excludes(self, case: Case, schema: Schema) -> bool:
-        """Try to prove that no value of the case fits the schema."""
-        shape = self._shapes.of((schema,))
-        self._shapes.budget.spend(len(shape.cases))
-        listed = any(self._shapes.accepts(case.parts, value) for value in shape.values.values())
-        return not listed and all(map(case.is_disjoint, shape.cases))
-
-    def _are_disjoint(self, one: Schema, other: Schema) -> bool:
-        """Try to prove that no value fits both schemas."""
-        shape = self._shapes.of((one,))
-        self._shapes.budget.spend()
-        listed = any(self._shapes.accepts((other,), value) for value in shape.values.values())
-        return not listed and all(self._excludes(case, other) for case in shape.cases)
-
-    def _equal(self, one: Schema | None, other: Schema | None) -> bool:
-        a, b = (one or Schema(),), (other or Schema(),)
-        return self.keeps(a, b) and self.keeps(b, a)
+        if keyword != "not":
+            return False
+        shape = self._shapes.of((holder["not"],))
+        return not shape.lists_a_value_of(old) and all(map(old.is_disjoint, shape.overlapping(old)))
 
     def _same(self, keyword: str, one: Schema, other: Schema) -> bool:
         """Try to prove that two schemas mean the same by one of the UNMODELLED keywords."""
-        a, b = one[keyword], other[keyword]
-        if keyword == "oneOf":
-            left = list(b)
-            for branch in a:
-                twin = next((each for each in left if self._equal(branch, each)), None)
+        if keyword.startswith("unevaluated"):
+            # A type evaluates no member, and the case has its own, so the types may differ.
+            return self.alike([Schema(**one | {"type": []})], [Schema(**other | {"type": []})])
+        if keyword == "oneOf":  # The branches may stand in another order.
+            left = list(other[keyword])
+            for branch in one[keyword]:
+                twin = first(each for each in left if self._equal(branch, each))
                 if twin is None:
                     return False
                 left.remove(twin)
             return not left
-        if keyword == "if":
-            return all(self._equal(one.get(k), other.get(k)) for k in ("if", "then", "else"))
-        if keyword == "dependentSchemas":
-            return all(self._equal(a.get(name), b.get(name)) for name in a | b)
-        if keyword.startswith("unevaluated"):
-            # A type evaluates no member, and the case has its own, so the types may differ.
-            return self.alike([Schema(**one | {"type": []})], [Schema(**other | {"type": []})])
-        # What is left is `not`, `contains` and `contentSchema`, which each hold one schema.
-        counts = [(s.get("minContains", 1), s.get("maxContains")) for s in (one, other)]
-        return (keyword == "not" or counts[0] == counts[1]) and self._equal(a, b)
+        pairs = _paired_children(_family(keyword, one), _family(keyword, other))
+        return pairs is not None and all(self._equal(*pair) for pair in pairs)
+
+    def _equal(self, one: Schema, other: Schema) -> bool:
+        return self.keeps((one,), (other,)) and self.keeps((other,), (one,))
+
+
+def _family(keyword: str, schema: Schema) -> Schema:
+    """Cut a schema down to one keyword and those that bear on it."""
+    names = FAMILIES.get(keyword, (keyword,))
+    return Schema(**{name: schema[name] for name in names if name in schema})
 
 
 def _unmet_by_numbers(old: Case, new: Case) -> Iterator[str]:
@@ -318,23 +305,28 @@ class Alike:
                 return None
         elif old.get(UNRESOLVED, "") is None:  # A dynamic reference may lead anywhere.
             return None
-        if old.keys() != new.keys():
+        return _paired_children(old, new)
+
+
+def _paired_children(old: Schema, new: Schema) -> list[_Pair] | None:
+    """Pair up the subschemas of two schemas. Gives None if these differ in anything else."""
+    if old.keys() != new.keys():
+        return None
+    pairs: list[_Pair] = []
+    for keyword, had in old.items():
+        has = new[keyword]
+        if keyword in SCHEMA_MAP and had.keys() == has.keys():
+            pairs += [(child, has[name]) for name, child in had.items()]
+        elif keyword in SCHEMA_LIST and len(had) == len(has):
+            pairs += zip(had, has, strict=True)
+        elif keyword in ONE_SCHEMA:
+            pairs.append((had, has))
+        elif keyword in SUBSCHEMA_KEYWORDS or not _same_value(keyword, had, has):
             return None
-        pairs: list[_Pair] = []
-        for keyword, had in old.items():
-            has = new[keyword]
-            if keyword in SCHEMA_MAP and had.keys() == has.keys():
-                pairs += [(child, has[name]) for name, child in had.items()]
-            elif keyword in SCHEMA_LIST and len(had) == len(has):
-                pairs += zip(had, has, strict=True)
-            elif keyword in ONE_SCHEMA:
-                pairs.append((had, has))
-            elif keyword in SUBSCHEMA_KEYWORDS or not _same_value(keyword, had, has):
-                return None
-        return pairs
+    return pairs
 
 
 def _same_value(keyword: str, had: Json, has: Json) -> bool:
-    if keyword in ("required", "enum", "type"):
+    if keyword in ("required", "enum", "type"):  # Their order means nothing.
         return set(map(identity, had)) == set(map(identity, has))
     return identity(had) == identity(has)

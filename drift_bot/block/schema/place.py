@@ -6,7 +6,7 @@ from typing import NamedTuple
 from drift_bot.block import ABSENT, Finding, Json, change_verb, compact, pointer
 from drift_bot.block.schema.document import Schema, reachable
 from drift_bot.block.schema.evaluate import KINDS
-from drift_bot.block.schema.inclusion import Key
+from drift_bot.block.schema.inclusion import FAMILIES, Key
 from drift_bot.block.schema.shape import OBJECTS, Case, Shape, Term
 
 Sides = tuple[Json, Json]
@@ -14,14 +14,6 @@ Sides = tuple[Json, Json]
 
 _NAMED_VALUES = 4
 _VALUE_CHARS = 40
-# A change in one of these keywords is shown with the others that bear on it.
-_FAMILIES = {
-    "minimum": ("minimum", "exclusiveMinimum"),
-    "maximum": ("maximum", "exclusiveMaximum"),
-    "multipleOf": ("multipleOf", "type"),
-    "if": ("if", "then", "else"),
-    "contains": ("contains", "minContains", "maxContains"),
-}
 
 
 class Place(NamedTuple):
@@ -101,12 +93,9 @@ def limit_change(keyword: str, old: Case, new: Case, is_tighter: bool) -> tuple[
     """Put a change in a keyword such as `maxLength` into words, and give its values."""
     had, has = _limits(old, keyword), _limits(new, keyword)
     sides = had or ABSENT, has or ABSENT
-    if is_tighter:
-        stricter, verb, fractions = new, "tightened", "no longer accepts fractions"
-    else:
-        stricter, verb, fractions = old, "loosened", "now accepts fractions"
-    if keyword == "multipleOf" and stricter.step == 1:
-        return fractions, sides
+    if keyword == "multipleOf" and (new if is_tighter else old).step == 1:
+        return "no longer accepts fractions" if is_tighter else "now accepts fractions", sides
+    verb = "tightened" if is_tighter else "loosened"
     if keyword == "pattern":  # A pattern can be tighter and looser at once.
         verb = "changed"
     return f"{keyword} {change_verb(bool(had), bool(has), verb)}", sides
@@ -115,7 +104,7 @@ def limit_change(keyword: str, old: Case, new: Case, is_tighter: bool) -> tuple[
 def _limits(case: Case, keyword: str) -> Json:
     """Collect what a case says by one keyword and by those that bear on it."""
     limits: dict[str, list[Json]] = {}
-    for name in _FAMILIES.get(keyword, (keyword,)):
+    for name in FAMILIES.get(keyword, (keyword,)):
         if values := case.all(name):
             limits[name] = list(map(_lone if name == "type" else _as_json, values))
     if keyword == "maxItems" and case.max_size < min(limits.get(keyword, [math.inf])):
@@ -145,7 +134,7 @@ def _as_json(value: Json) -> Json:
         return not value.is_false and _as_json(dict(value))
     targets = {}  # by name, the schemas that it refers to and that are written elsewhere
     for each in reachable([value]):
-        for _, _, child in each.children():
+        for _, _, child in each.children():  # A child lies inside its holder, unless referred to.
             if not f"{child.pointer}/".startswith((f"{each.pointer}/", f"{value.pointer}/")):
                 targets[child.pointer.rpartition("/")[2]] = child.raw
     return value.raw | {"$defs": targets} if targets else value.raw

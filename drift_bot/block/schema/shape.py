@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from drift_bot.block import Json
 from drift_bot.block.schema.document import UNRESOLVED, Schema
-from drift_bot.block.schema.evaluate import Evaluator, member_schemas
+from drift_bot.block.schema.evaluate import KINDS, Evaluator, member_schemas
 from drift_bot.block.schema.keywords import COMBINATORS
 from drift_bot.block.schema.patterns import distinguish
 from drift_bot.block.schema.values import CannotTell, Exact, exact, identity
@@ -235,6 +235,10 @@ class Shape:
     @property
     def is_empty(self) -> bool:
         return not self.values and not self.cases
+
+    def lists_a_value_of(self, case: Case) -> bool:
+        of_its_kind = (value for value in self.values.values() if KINDS[type(value)] == case.kind)
+        return any(case.shapes.accepts(case.parts, value) for value in of_its_kind)
 
     def overlapping(self, case: Case) -> list[Case]:
         """List its cases that may share a value with another, or its only one of that kind."""
