@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from drift_bot.block import Block, Json, Tool, children, first
+from drift_bot.block import Block, Json, Tool, children, differ, first
 from drift_bot.block.schema.document import UNRESOLVED, Document, Schema, reachable
 from drift_bot.block.schema.evaluate import Evaluator
 from drift_bot.block.schema.keywords import COMBINATORS
@@ -104,7 +104,7 @@ class ToolClassifier:
         self._root = _branches(self.old), _branches(self.new)
         self._levels: dict[_Sides, _Level] = {}
         self._find_legacy_fields()
-        self.is_changed = bool(self.legacy or (old and new and old.schema != new.schema))
+        self.is_changed = bool(self.legacy or (old and new and differ(old.schema, new.schema)))
 
         self._summarisers = []
         """For the new and then the old tool, if both judge each parameter by itself."""

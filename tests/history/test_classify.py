@@ -113,6 +113,11 @@ def test_a_rejected_call_that_the_old_tools_may_have_accepted_is_old():
     assert (found.kind, found.undecided, found.is_old) == ("rejected", True, True)
 
 
+def test_a_tool_has_changed_when_1_becomes_true():
+    old, new = (tools(flag={"const": value}) for value in (1, True))
+    assert classifier(old, new, History()).changed == ["search_logs"]
+
+
 def test_a_tool_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(classify, "_MOST_LEVELS", 2)
     with pytest.raises(InputError, match="search_logs has more than the limit of 2 subschemas"):

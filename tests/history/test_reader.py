@@ -30,7 +30,7 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=[5, 1 << 15], ids=["tiny chunks", "usual chunks"])
+@pytest.fixture(params=[5, reader._CHUNK_CHARS], ids=["tiny chunks", "usual chunks"])
 def chunked(request, monkeypatch):
     monkeypatch.setattr(reader, "_CHUNK_CHARS", request.param)
 
