@@ -15,6 +15,7 @@ from drift_bot.block import (
     children,
     common_prefix_length,
     compact,
+    distinct,
     pointer,
     strings,
 )
@@ -173,10 +174,7 @@ def _instabilities(samples: tuple[Sample, ...]) -> tuple[Instability, ...]:
                 found.append(item)
     if not found and len({sample.block().data for sample in samples}) > 1:
         found.append(Instability(cause="unknown"))
-    by_place: dict[object, Instability] = {}
-    for item in found:
-        by_place.setdefault((item.tool, item.pointer, item.every_run, _cause(item)), item)
-    return tuple(by_place.values())
+    return tuple(distinct(found, lambda one: (one.tool, one.pointer, one.every_run, _cause(one))))
 
 
 def _prefix(block: Block) -> Json:

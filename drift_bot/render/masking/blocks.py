@@ -6,7 +6,7 @@ A tool's mask follows its name, wherever it moves. Within a value, a mask goes b
 import copy
 import itertools
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,6 @@ from drift_bot.block import (
     InstabilityCause,
     Json,
     Request,
-    Tool,
     compact,
     map_strings,
     pointer,
@@ -72,8 +71,8 @@ def block_variations(
         # Most requests list the same tools as the one before.
         if (listed := tuple(block.data for block in requests)) not in seen:
             seen.add(listed)
-            tables = [_tools_by_key(block) for block in requests]
-            names = list(map(_names_in, tables))
+            tables = [block.tools_by_key for block in requests]
+            names = list(map(_tool_names, requests))
             if len(set(names)) > 1:
                 is_shuffled = len(set(map(frozenset, tables))) == 1
                 yield None, Variation("", "set-order" if is_shuffled else "unknown", names)
@@ -132,7 +131,7 @@ class Mask:
     def _items(self, block: Block, when: RenderTime) -> list[Json]:
         """Gives the block's list of tools, masked."""
         items = copy.deepcopy(block.items)
-        for key, tool in _tools_by_key(block).items():
+        for key, tool in block.tools_by_key.items():
             # A namespace's or a Gemini group's own fields are not a whole item.
             holder = _at(items, tool.path[:-1])
             if key in self.places and holder[tool.path[-1]] == tool.value:
@@ -142,16 +141,8 @@ class Mask:
         return items
 
 
-def _tools_by_key(block: Block) -> dict[ToolKey, Tool]:
-    found, seen = {}, Counter[str]()
-    for tool in block.tools:
-        found[tool.name, seen[tool.name]] = tool
-        seen[tool.name] += 1
-    return found
-
-
-def _names_in(tools: dict[ToolKey, Tool]) -> tuple[str, ...]:
-    return tuple(name for name, _ in tools)
+def _tool_names(block: Block) -> tuple[str, ...]:
+    return tuple(tool.name for tool in block.tools)
 
 
 def _beside_tools(block: Block) -> Json:

@@ -240,7 +240,8 @@ def _lists(form: tuple[str, str], text: str) -> dict[_ListKey, list[re.Match[str
             lists[-1].append(member)
         else:
             lists.append([member])
-    found, seen = {}, Counter[tuple[str, ...]]()
+    found = {}
+    seen: Counter[tuple[str, ...]] = Counter()
     for members in lists:
         in_order = tuple(sorted(member[0] for member in members))
         found[in_order, seen[in_order]] = members

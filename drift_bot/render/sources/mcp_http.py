@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from urllib.parse import quote, urljoin, urlsplit
 
-from drift_bot.block import Json, compact, objects, value_at, without
+from drift_bot.block import Json, as_list, compact, objects, value_at, without
 from drift_bot.core import limits, parse
 from drift_bot.core.addresses import LOOPBACK
 from drift_bot.core.errors import Broken, DriftBotError, Undetermined
@@ -204,7 +204,7 @@ class Http:
             raise
         except parse.Malformed:
             return []  # an event that only keeps the stream alive, or an error page
-        return objects(document if isinstance(document, list) else [document])
+        return objects(as_list(document))
 
     def _without_secrets(self, value: Json) -> Json:
         """A server may quote a header back, in an error or even in a description."""
