@@ -35,6 +35,9 @@ class Outcome(Struct, frozen=True):
     fields: set[object] = set()
     """Changes to MCP fields, which no model is sent."""
 
+    def drift_in(self, label: str) -> object:
+        return self.drift.get(label, ())
+
 
 Trial = Callable[[frozenset[str]], Outcome | None]
 """What head gives with these packages as base has them. None if that is no evidence."""
@@ -225,7 +228,7 @@ class Investigation:
         harmless = frozenset(self._update.units) - search.held
         by_label = {}
         for label in labels:
-            narrower = self._search(held, harmless, partial(_drift_in, label))
+            narrower = self._search(held, harmless, partial(Outcome.drift_in, label=label))
             if narrower.confirmed:
                 by_label[label] = narrower.culprits
         return by_label
@@ -291,7 +294,3 @@ class Investigation:
                     via=side.pulled_in_by(name),
                     held_with=tuple(sorted(tied - {name})),
                 )
-
-
-def _drift_in(label: str, outcome: Outcome) -> object:
-    return outcome.drift.get(label, ())

@@ -59,11 +59,15 @@ def observe_sides(
 
     if base.error and head.renderings:
         base = _try_with_heads_config(observer, planned, head) or base
-    if planned.is_new and _is_new_program(base, head, change):
-        return Observation(planned.base, lacks_program=True), head
-    # If base took a version from head's config, the update would be compared with itself.
+    # A version that only head's config names would make base the same as the update.
     own_versions = set() if planned.is_new else versions.named_in_target(planned.base.target)
-    if package := _package_chosen_by_config(base, own_versions):
+    package = _package_chosen_by_config(base, own_versions)
+    if planned.is_new:
+        is_absent = base.error and (head.error or lacks_program(base.plan.revision, head.plan))
+        # If no file updates that package, it is part of the program, and so base has none.
+        if is_absent or (package and not change.dependency_files):
+            return Observation(planned.base, lacks_program=True), head
+    if package:
         error = Undetermined(
             f"only head's config says which {package} to install, so base cannot be run "
             "as it was. Merge the config first, or accept this change."
@@ -187,14 +191,6 @@ def _try_with_heads_config(
         return None
     again = observer.observe(plan, "base under head's config")
     return again if again.renderings else None
-
-
-def _is_new_program(base: Observation, head: Observation, change: Change) -> bool:
-    """Whether base has nothing to compare, for a target that only head's config has."""
-    if base.error and (head.error or lacks_program(base.plan.revision, head.plan)):
-        return True
-    # A package that the config names is part of the program, and base has it in no version.
-    return not change.dependency_files and bool(_package_chosen_by_config(base, set()))
 
 
 def _package_chosen_by_config(base: Observation, ignored: set[tuple[str, str]]) -> str | None:

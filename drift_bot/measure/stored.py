@@ -48,7 +48,11 @@ def recall(bench: Workbench, plan: Plan) -> Observation | None:
             return None
     except (msgspec.DecodeError, Undetermined):  # with no interpreter, measuring will say so
         return None
-    renderings = entry.renderings
+    renderings, ending = entry.renderings, entry.renderings.ending
+    # Even on the same day, the same files may give something else if the clock had a say.
+    timed_out = ending is not None and ending.kind in ("stuck", "busy")
+    varies = any(block.shows_date or not block.stable for block in renderings.blocks.values())
+    is_other_day = entry.day_and_tags != _day_and_tags(bench)
     return Observation(
         replace(plan, launches=entry.launches),
         "render",
@@ -58,17 +62,8 @@ def recall(bench: Workbench, plan: Plan) -> Observation | None:
         contained=renderings.contained,
         refused=renderings.refused,
         cached=True,
-        outdated=entry.day_and_tags != _day_and_tags(bench) or _may_vary(renderings),
+        outdated=is_other_day or timed_out or varies or renderings.reached_outside,
     )
-
-
-def _may_vary(renderings: Renderings) -> bool:
-    """Whether the same files might give something else, even on the same day."""
-    if renderings.reached_outside:
-        return True
-    if renderings.ending and renderings.ending.kind in ("stuck", "busy"):
-        return True  # how far it got was up to the clock
-    return any(block.shows_date or not block.stable for block in renderings.blocks.values())
 
 
 def remember(bench: Workbench, side: Observation) -> None:

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.ecosystems.trees import project, shell, uv_offline
+from tests.ecosystems.trees import inventory, project, shell, uv_offline
 from tests.support.kit import BREAKING, CONFIG, HARMLESS, TOOLS, KitRepo
 from tests.support.npm import npm_registry
 from tests.support.optional import need_program
@@ -52,13 +52,20 @@ def test_a_package_whose_import_is_optional(tmp_path, table, settings, code, rem
     assert (found, remedy in message) == (code, True)
 
 
-@pytest.mark.registry  # for pip, where this Python comes without it
-def test_a_second_file_that_the_build_installs_with_pip(tmp_path):
-    config = CONFIG + 'build = "pip install -q -r requirements-ai.txt"'
+def test_a_second_file_that_the_build_installs(tmp_path):
+    config = CONFIG + 'build = "uv pip install -q -r requirements-ai.txt"'
     repo = KitRepo(tmp_path, {"drift-bot.toml": config, "tools.py": OPTIONAL})
     for version in ("1.0", BREAKING):
         repo.commit(repo.pins(bystander="1.0") | repo.pins("requirements-ai.txt", kit=version))
     assert outcome(repo) == (1, "")
+
+
+@pytest.mark.registry  # for pip, where this Python comes without it
+@pytest.mark.parametrize("key", ["install", "build"])
+def test_a_commands_pip_installs_into_the_tree(tmp_path, key):
+    repo = KitRepo(tmp_path, {"setup.sh": "pip install -q -r requirements-ai.txt"})
+    repo.write(repo.pins("requirements-ai.txt", bystander="2.0"))
+    assert inventory(repo, **{key: "sh setup.sh"}).label("bystander") == "2.0"
 
 
 def test_a_project_in_a_submodule_is_installed_from_its_own_lock(tmp_path):

@@ -121,9 +121,9 @@ def test_updating_the_pin_file_accepts_a_cosmetic_change(repo):
     assert repo.check().target["waiver"] == "pinned"
 
 
-@pytest.mark.registry
 def test_an_install_command_with_a_file_of_its_own(tmp_path):
-    script = {"setup.sh": f'pip install -q --no-index -f {tmp_path}/wheels "kit==$(cat deps/KIT)"'}
+    options = f"-q --no-index -f {tmp_path}/wheels"
+    script = {"setup.sh": f'uv pip install {options} "kit==$(cat deps/KIT)"'}
     config = {"drift-bot.toml": CONFIG + 'install = "sh setup.sh"', "deps/KIT": "1.0"}
     repo = KitRepo(tmp_path, script | config)
     repo.commit({"deps/KIT": BREAKING})
