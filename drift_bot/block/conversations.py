@@ -73,10 +73,10 @@ def recorded_requests(block: Block) -> list[RecordedRequest]:
     return list(block.memo["requests"])
 
 
-def conversations(requests: list[RecordedRequest]) -> list[Conversation]:
+def conversations(block: Block) -> list[Conversation]:
     """Sort an agent's requests into the conversations that they continue."""
     found: list[Conversation] = []
-    for request in requests:
+    for request in recorded_requests(block):
         # Where the evidence is equal, the conversation that started last wins.
         best = max(reversed(found), key=lambda each: _evidence(each[-1], request), default=None)
         # Turns in common only break a tie, so one of the first two signs is needed.
@@ -99,7 +99,7 @@ def _evidence(earlier: RecordedRequest, later: RecordedRequest) -> tuple[bool, b
     return goes_past_last_turn, has_one_more_reply, sum(map(operator.eq, had, has))
 
 
-def paired(base: list[RecordedRequest], head: list[RecordedRequest]) -> list[Pair]:
+def paired(base: Block, head: Block) -> list[Pair]:
     """Pair each request of head's with the same one of base's, in head's order.
 
     Conversations that run side by side can interleave in any order.
@@ -107,7 +107,7 @@ def paired(base: list[RecordedRequest], head: list[RecordedRequest]) -> list[Pai
     old, new = conversations(base), conversations(head)
     if sorted(map(len, old)) != sorted(map(len, new)):
         # The sides went different ways, so their order is all that there is to go by.
-        return list(zip(base, head, strict=False))
+        return list(zip(recorded_requests(base), recorded_requests(head), strict=False))
     pairs: list[Pair] = []
     unmatched = []
     for conversation in new:
@@ -129,5 +129,5 @@ def _opening(conversation: Conversation) -> tuple[int, list[object]]:
 
 def comparable_pairs(base: Block, head: Block) -> list[Pair]:
     """Pair the requests, except where only one side leaves its history with the provider."""
-    pairs = paired(recorded_requests(base), recorded_requests(head))
+    pairs = paired(base, head)
     return [(a, b) for a, b in pairs if a.form.has_stored_history == b.form.has_stored_history]

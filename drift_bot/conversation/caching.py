@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from drift_bot.block import Block, Finding, Json, compact, distinct, edits, without, worst_first
 from drift_bot.block.conversations import comparable_pairs
-from drift_bot.dialects import cache_request
+from drift_bot.dialects import CacheRequest
 from drift_bot.impact import recurring
 from drift_bot.impact.layout import Section, lay_out, lay_out_parts, stated_ttl
 from drift_bot.impact.rules import Rules
@@ -138,7 +138,7 @@ def _marker_places(block: Block, rules: Rules) -> list[list[Json]]:
 def _distinct_markers(block: Block) -> list[Json]:
     found = [each.marker for each in block.breakpoints]
     if block.form:
-        found.append(cache_request(block.form).marker)
+        found.append(CacheRequest(block.form).marker)
         found += [part.marker for part in block.prompt]
     return distinct(filter(None, found), compact)
 

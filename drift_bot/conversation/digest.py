@@ -6,7 +6,7 @@ They go by the model that a request names and by no config, so that anyone gets 
 from dataclasses import replace
 
 from drift_bot.block import Block, Form, Json, compact, sha256, without
-from drift_bot.block.conversations import RecordedRequest, conversations, recorded_requests
+from drift_bot.block.conversations import RecordedRequest, conversations
 from drift_bot.conversation.caching import marker_outline
 from drift_bot.conversation.turns import comparable
 from drift_bot.core.process import raise_if_interrupted
@@ -25,7 +25,7 @@ def part_digests(block: Block) -> dict[str, str]:
         parts["cache markers"] = marker_outline(block, rules)
     # For each part, this holds one sequence of digests for each conversation.
     by_conversation: dict[str, set[tuple[str, ...]]] = {}
-    for conversation in conversations(recorded_requests(block)):
+    for conversation in conversations(block):
         requests = [_request_digests(request, block, rules) for request in conversation]
         for name in requests[0]:
             values = [request[name] for request in requests]

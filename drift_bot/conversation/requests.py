@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from drift_bot.block import ABSENT, Block, Finding, Form, Request, edits, worst_first
-from drift_bot.block.conversations import Pair, comparable_pairs, paired, recorded_requests
+from drift_bot.block.conversations import Pair, comparable_pairs, paired
 from drift_bot.block.encoding import compact, differ, distinct, pointer
 from drift_bot.conversation.caching import cache_changes
 from drift_bot.conversation.tools import Comparison, compare_tools, tool_findings
@@ -65,7 +65,7 @@ def _history_changes(base: Block, head: Block) -> Iterator[Finding]:
     if had and has and had != has:
         more = "more" if has > had else "fewer"
         yield Finding.of("request-count", f"the agent sends {more} requests", had, has)
-    for old, new in paired(recorded_requests(base), recorded_requests(head)):
+    for old, new in paired(base, head):
         is_stored = new.form.has_stored_history
         if is_stored != old.form.has_stored_history:
             verb, state = ("now", "stored") if is_stored else ("no longer", "sent")

@@ -1,13 +1,11 @@
 """What a change to the list of tools, or to one tool, means."""
 
-import json
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from drift_bot.block import ABSENT, Block, Finding, JsonObject, Tool, Wording
+from drift_bot.block import ABSENT, Block, Finding, Json, JsonObject, Tool, Wording
 from drift_bot.block.canonical import canonicalise
 from drift_bot.block.encoding import compact, differ, distinct, grouped, pointer, without
 from drift_bot.block.finding import Verdict, change_verb, shortened, worst, worst_first
@@ -59,11 +57,23 @@ def compare_tools(base: Block, head: Block, model: str | None = None) -> Compari
 
 
 def _have_one_canonical_form(base: Block, head: Block) -> bool:
-    # The canonical form is sorted, so the items that both sides have can be left out.
-    old, new = Counter(map(compact, base.items)), Counter(map(compact, head.items))
-    gone = canonicalise(map(json.loads, (old - new).elements()))
-    added = canonicalise(map(json.loads, (new - old).elements()))
-    return compact(gone) == compact(added)
+    """Compare name by name, so as to skip what is unchanged and stop at the first difference."""
+    old, new = _items_by_name(base), _items_by_name(head)
+    for name in old | new:
+        had, has = old.get(name, []), new.get(name, [])
+        is_changed = compact(had) != compact(has)
+        if is_changed and compact(canonicalise(had)) != compact(canonicalise(has)):
+            return False
+    return True
+
+
+def _items_by_name(block: Block) -> dict[str | None, list[Json]]:
+    """Group the items by their tool's name. Those that hold several tools come under None."""
+    names = {tool.path[0]: tool.name for tool in block.tools if len(tool.path) == 1}
+    items: dict[str | None, list[Json]] = {}
+    for index, item in enumerate(block.items):
+        items.setdefault(names.get(index), []).append(item)
+    return items
 
 
 def tool_findings(base: Block, head: Block, model: str | None) -> list[Finding]:

@@ -31,8 +31,8 @@ from drift_bot.dialects.read_block import (
 )
 from drift_bot.dialects.read_request import answer_schema, dialect_at_path, read
 from drift_bot.dialects.read_settings import (
+    CacheRequest,
     SettingsEntries,
-    cache_request,
     earlier_reasoning,
     entries_for,
     kept_headers,

@@ -147,9 +147,9 @@ class ApiDefinition:
 
     def uses(self, body: JsonObject) -> list[Use]:
         """List what a body uses, in its own order and without repeats."""
-        if self._types:
-            return list(dict.fromkeys(self._of_object(body, "Request", "")))
-        return []
+        if not self._types:
+            return []
+        return list(dict.fromkeys(self._of_object(body, "Request", "")))
 
     def _of_object(self, value: JsonObject, name: str, prefix: str) -> Iterator[Use]:
         fields = self._types[name]

@@ -34,7 +34,7 @@ def request_findings(base: Block, head: Block, model: str | None) -> Iterator[Fi
         return
     before = {old: _request_refusals(old, model) for old in recorded_requests(base)}
     after = {new: _request_refusals(new, model) for new in recorded_requests(head)}
-    partners = {new: old for old, new in paired(list(before), list(after))}
+    partners = {new: old for old, new in paired(base, head)}
     all_before = list(chain(*before.values()))
     # A host that answers base takes whatever base sends, in any of its requests.
     taken = {(refusal.kind, refusal.host) for refusal in all_before}
@@ -69,9 +69,9 @@ def _request_refusals(request: RecordedRequest, model: str | None) -> list[Refus
 
 def _at_host(found: Refusals, to: Destination) -> list[Refusal]:
     """A rule of the API's maker is certain only at a host that is known to enforce it."""
-    host = to.host.name
-    is_unknown = not to.has_known_rules
-    return [each._replace(host=host, uncertain=each.uncertain or is_unknown) for each in found]
+    if to.has_known_rules:
+        return [each._replace(host=to.host.name) for each in found]
+    return [each._replace(host=to.host.name, uncertain=True) for each in found]
 
 
 def _not_in_partner(head: Refusals, base: Refusals, taken: Container[object]) -> Refusals:

@@ -154,9 +154,6 @@ class CacheRequest:
         self.retention = retention if isinstance(retention, str) else None
 
 
-cache_request = CacheRequest
-
-
 def earlier_reasoning(form: Form) -> Literal["sent", "not-sent", "dropped-on-mismatch"]:
     """Say what a request does about the reasoning of the turns before it."""
     # Bedrock's Converse keeps a model's own fields apart.

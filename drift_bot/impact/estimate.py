@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from drift_bot.block import Block
-from drift_bot.block.conversations import paired, recorded_requests
+from drift_bot.block.conversations import paired
 from drift_bot.core.config.tables import Traffic
 from drift_bot.impact.layout import Layout, lay_out, shared_start
 from drift_bot.impact.model import Impact
@@ -235,7 +235,7 @@ class Estimate:
 
 def _history_differs(base: Block, head: Block, old: Layout, new: Layout) -> bool:
     """Whether head would send an open conversation's turns in another way than base did."""
-    pairs = paired(recorded_requests(base), recorded_requests(head))
+    pairs = paired(base, head)
     return old.settings != new.settings or any(had.history != has.history for had, has in pairs)
 
 

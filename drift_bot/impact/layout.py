@@ -16,7 +16,7 @@ from drift_bot.block import (
     value_at,
 )
 from drift_bot.core.config.tables import DeferredTools, PrefixPart
-from drift_bot.dialects import cache_request, read, settings_of, without_usual
+from drift_bot.dialects import CacheRequest, read, settings_of, without_usual
 from drift_bot.impact.rules import Rules
 
 Section = Literal["start", "turns"] | PrefixPart
@@ -130,7 +130,7 @@ def lay_out_parts(block: Block, parts: list[PromptPart], rules: Rules) -> Layout
     segments = [segment for segment in segments if segment.section in order]
     segments.sort(key=lambda segment: order.index(segment.section))
 
-    asked = cache_request(form)
+    asked = CacheRequest(form)
     if asked.is_off:
         segments = [segment._replace(marker=None) for segment in segments]
     elif asked.marker and not segments[-1].marker:

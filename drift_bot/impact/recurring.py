@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from drift_bot.block import Block, Json
 from drift_bot.block.conversations import comparable_pairs, conversations, paired, recorded_requests
 from drift_bot.core.process import raise_if_interrupted
-from drift_bot.dialects import cache_request
+from drift_bot.dialects import CacheRequest
 from drift_bot.impact.layout import Layout, Section, Segment, lay_out, sections, shared_start
 from drift_bot.impact.model import BreakKind, RequestReuse
 from drift_bot.impact.rules import Rules
@@ -157,11 +157,11 @@ def _readable(earlier: Layout, later: Layout, shared: int, rules: Rules) -> int:
 
 def _reuse_of(block: Block, rules: Rules) -> dict[int, Reuse]:
     """Hold each of a side's requests against those before it. They are numbered from 1."""
-    requests = recorded_requests(block.unmasked or block)
-    layouts = {each.number: lay_out(each.block, rules) for each in requests}
+    sent = block.unmasked or block
+    layouts = {each.number: lay_out(each.block, rules) for each in recorded_requests(sent)}
     found = {}
     opening: Layout | None = None
-    for conversation in conversations(requests):
+    for conversation in conversations(sent):
         # A conversation's first request is held against the first of the conversation before.
         previous, opening = opening, layouts[conversation[0].number]
         for index, each in enumerate(conversation):
@@ -223,7 +223,7 @@ class BrokenPrefix(NamedTuple):
 def reuse_pairs(base: Block, head: Block, rules: Rules) -> list[Reuse]:
     """List head's requests in order, each linked to base's where there is one."""
     old, new = _reuse_of(base, rules), _reuse_of(head, rules)
-    for had, has in paired(recorded_requests(base), recorded_requests(head)):
+    for had, has in paired(base, head):
         new[has.number].base = old.get(had.number)
     return [new[request.number] for request in recorded_requests(head)]
 
@@ -290,7 +290,7 @@ def weaker_caching(base: Block, head: Block, rules: Rules) -> Iterator[WeakerCac
                 old = _by_markers(old)
             if rules.survives == "nothing" or not after.request:
                 new = _by_markers(new)
-        retentions = [side.form and cache_request(side.form).retention for side in (before, after)]
+        retentions = [side.form and CacheRequest(side.form).retention for side in (before, after)]
         longest = rules.retention_seconds.get("24h")
         if longest and retentions == [None, "in_memory"]:
             # Unset, it is either, by the organisation's data retention policy.
