@@ -22,7 +22,9 @@ from typing import Any
 from . import frameworks, loading, preview, values
 from .values import EMPTY, Anything
 
-_REGISTRY_DEPTH = 3
+_REGISTRY_DEPTH = 4
+# Classes of frameworks that hold agents, and that have no one way to be started.
+_HOLDS_AGENTS = r"^(Steps?|Workflow|Router|Condition|Parallel|Loop|AgentOS)$"
 _SETS_UP = r"(a?init|initiali[sz]e|setup)(_(agent|graph|llm|client|tool|chain|model)s?)?"
 
 _open_contexts = contextlib.AsyncExitStack()
@@ -257,7 +259,9 @@ def _agents_in(value: Any, depth: int) -> Iterator[Any]:
         members = value.values()
     elif isinstance(value, (list, tuple)):
         members = value
-    elif values.is_projects_own(type(value)):
+    elif inspect.isfunction(value) and depth < _REGISTRY_DEPTH:  # as a workflow's step has
+        members = inspect.getclosurevars(value).nonlocals.values()
+    elif values.is_projects_own(type(value)) or re.search(_HOLDS_AGENTS, type(value).__name__):
         members = getattr(value, "__dict__", {}).values()
     for member in members if depth else ():
         yield from _agents_in(member, depth - 1)
