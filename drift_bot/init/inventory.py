@@ -28,6 +28,10 @@ _CLIENT_METHOD = re.compile(
 )
 _SENDS = re.compile(r"a?(create|chat|complete|completion|generate|stream|send)(_\w+)?")
 _LANGCHAIN_MODEL = re.compile(r"(?i)model|llm|chain|runnable|bind|structured|qa\b|(?-i:Chat[A-Z])")
+# The methods of LangChain's and LlamaIndex's models.
+_ASKS_MODEL = re.compile(
+    r"a?(invoke|batch|run|stream|(stream_|structured_)?(predict|complete|chat)(_\w+)?)"
+)
 _NO_MODEL = re.compile(
     r"(?i)^(?!.*(llm|model|chain|bind)).*(agent|graph|retriever|crew|tool|search|prompt|parser|lambda)"
     r"|compile|create_?\w*agent|Executor|^(self\.)?(app|ctx|workflow|\w*client)$"
@@ -263,7 +267,7 @@ def _calls_model(code: Codebase, symbol: Symbol, call: Node) -> bool:
     if "messages" in options and options & {"model", "tools"} and _SENDS.fullmatch(call.last_name):
         return True
     has_library = re.search("langchain|llama_index", " ".join(code.imported_names))
-    if has_library and re.fullmatch("a?(invoke|stream|batch|predict|run|complete)", call.last_name):
+    if has_library and _ASKS_MODEL.fullmatch(call.last_name):
         receiver = call.value.rpartition(".")[0]
         values = [node for node in symbol.node.walk() if receiver and node.variable == receiver]
         values += [called.node] if called else []

@@ -65,6 +65,13 @@ async def chat(question: Question, request: Request, user: Context = Depends(log
 from google.adk import Agent
 root = Agent(name="a", model="gemini-2.5-flash", instruction="In {office}.")
 """,
+    "a:make_node": """
+from langchain_openai import ChatOpenAI
+def main():
+    make_node(ChatOpenAI(model="gpt-4.1"))
+def make_node(llm):
+    return lambda state: llm.invoke([("system", "In Oslo."), *state["messages"]])
+""",
     "a:TEAM": """
 from agents import Agent
 TEAM = {place: Agent(place, instructions=f"In {place}.") for place in ("Oslo", "the stars")}

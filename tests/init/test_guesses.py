@@ -461,6 +461,7 @@ def test_a_workspace_that_is_named_with_braces_is_built_in_order():
     [
         ("model = load().bind_tools(TOOLS)\n  model.invoke(text)", True),
         ("(prompt | ChatOpenAI()).invoke(text)", True),
+        ("llm.structured_predict(Plan, text)", True),
         ("writer.ainvoke(text)", True),
         ("retriever.invoke(text)", False),
         ("app = builder.compile()\n  app.invoke(text)", False),

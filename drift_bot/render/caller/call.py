@@ -310,6 +310,9 @@ def _use(reference: str, app: Any) -> None:
         if not callable(target):
             sys.exit(f"TypeError: {reference} is neither an agent nor a function")
         target = _call(target, app)
+        # A factory may give a graph's node, which is a function in turn.
+        if inspect.isfunction(target) and values.is_projects_own(target):
+            target = _call(target, app)
     finish(target)
     while _background_tasks:
         _read_to_end(_background_tasks.pop(0)())

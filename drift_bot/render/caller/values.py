@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import collections.abc
 import contextlib
 import copy
@@ -9,6 +10,7 @@ import dataclasses
 import datetime
 import enum
 import functools
+import importlib
 import inspect
 import json
 import logging
@@ -41,6 +43,8 @@ _UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 _LISTS = (list, tuple, set, collections.abc.Sequence, collections.abc.Iterable)
 # A model's client must be real, or no request is sent.
 _MODEL_CLIENTS = ("openai", "anthropic", "groq")
+_MODEL_TYPE = r"LLM|Base(Chat|Language)Model|Chat(?!Mess|Prompt|Request|Completion)[A-Z]\w+"
+_MODEL_CLASS = r"llama_index\.llms\.|langchain_(?!core)\w+\.(Azure)?Chat"
 _MOST_DEPTH = 5
 _PROJECT = Path.cwd()
 EMPTY = inspect.Parameter.empty
@@ -188,9 +192,30 @@ def _projects_globals() -> dict[str, Any]:
     return found
 
 
+def _projects_model() -> Any:
+    """The first model that the project's source makes, with its literal settings."""
+    for file in sorted(_PROJECT.rglob("*.py")):
+        with contextlib.suppress(Exception):  # the next one may do
+            nodes = list(ast.walk(ast.parse(file.read_bytes()))) if is_own_file(str(file)) else []
+            imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+            modules = {alias.name: node.module or "" for node in imports for alias in node.names}
+            for call in (node for node in nodes if isinstance(node, ast.Call)):
+                name = getattr(call.func, "id", "")
+                if re.match(_MODEL_CLASS, f"{modules.get(name)}.{name}"):
+                    settings: dict[Any, Any] = {"model": by_name("model", "")}
+                    for keyword in call.keywords:
+                        if isinstance(keyword.value, ast.Constant):
+                            settings[keyword.arg] = keyword.value.value
+                    return getattr(importlib.import_module(modules[name]), name)(**settings)
+    return None
+
+
 def _existing(name: str, kind: Any) -> Any:
     """What the application has at hand, such as its settings or its model. EMPTY if nothing."""
     own = _projects_globals()
+    is_model = re.fullmatch(_MODEL_TYPE, getattr(kind, "__name__", "")) or name == "llm"
+    if is_model and not is_projects_own(kind) and (model := _projects_model()) is not None:
+        return own.get(name) or model
     if not inspect.isclass(kind) or kind in (EMPTY, Any, object):
         value = own.get(name, EMPTY)
         return (
