@@ -264,6 +264,9 @@ def _calls_model(code: Codebase, symbol: Symbol, call: Node) -> bool:
     called = code.resolve(symbol.module, call.value)
     if called and called.kind != "variable":
         return False
+    # The AI SDK's functions may come by way of a wrapper, as for tracing.
+    if re.fullmatch("(generate|stream)(Text|Object)", call.value) and "model" in options:
+        return True
     if "messages" in options and options & {"model", "tools"} and _SENDS.fullmatch(call.last_name):
         return True
     has_library = re.search("langchain|llama_index", " ".join(code.imported_names))

@@ -83,6 +83,11 @@ def _make_call(call: Callable[[list[str]], None], order: dict[str, Any], place: 
         return "hi"
 
     builtins.input = read_line
+    # Some libraries read standard input by themselves.
+    reading, writing = os.pipe()
+    os.write(writing, b"hi\n" * _LINES_OF_INPUT)
+    os.close(writing)
+    os.dup2(reading, 0)
     _shorten_sleeps()
     signal.signal(signal.SIGTERM, lambda *_: end(None, stopped=True))
     os.environ.update(order["env"])
