@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
-from drift_bot.core.pins import PIN_FILE, pin_accepts, read_pins
 from drift_bot.core.progress import Progress
 from drift_bot.git.revision import Revision
 from drift_bot.measure import unmeasured
 from drift_bot.measure.plans import PlannedSides, Plans, without_remote_servers
 from drift_bot.measure.workbench import Workbench, workbench
 from drift_bot.report.model import Commits, Report, TargetReport
+from drift_bot.report.pins import PIN_FILE, pin_accepts, read_pins
 from drift_bot.report.policy import build_report
 
 # Each project keeps about two cores busy, and part of its time goes to waiting for the disk.
@@ -120,7 +120,9 @@ def _measure(
     # Imported here, so that a check with nothing to measure ends at once.
     from drift_bot import sandbox
 
-    bench.background.submit(sandbox.obstacle)  # tries the sandbox while the imports load
+    # Each of these starts a process once and remembers its answer. Do that while the imports load.
+    bench.background.submit(sandbox.obstacle)
+    bench.background.submit(next(iter(pending.values())).head.runtime)
 
     from drift_bot.measure.install import sharing_key
     from drift_bot.measure.observation import Observation, Observer

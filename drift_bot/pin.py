@@ -7,9 +7,9 @@ import msgspec
 from drift_bot.core import limits
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import read_bytes, write_whole
-from drift_bot.core.pins import PIN_FILE, Pin, pin_changes, read_pins, write_pins
 from drift_bot.measure.rendered import Rendered
 from drift_bot.report.model import Side
+from drift_bot.report.pins import PIN_FILE, Pin, pin_changes, read_pins, write_pins
 
 
 class PinStatus(msgspec.Struct, frozen=True):

@@ -4,11 +4,11 @@ import pytest
 
 from drift_bot.block.canonical import assert_pinned
 from drift_bot.core.errors import InputError
-from drift_bot.core.pins import PIN_FILE, read_pins, write_pins
 from drift_bot.dialects import parse_block
 from drift_bot.measure.entries import side_of_block
 from drift_bot.measure.rendered import Rendered
 from drift_bot.pin import check_pins, pin_of, update_pins
+from drift_bot.report.pins import PIN_FILE, read_pins, write_pins
 from tests.block.helpers import INTEGER, obj, tool
 from tests.conversation.bodies import MARK, claude, dialogue
 from tests.support.cli import ROOT

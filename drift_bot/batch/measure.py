@@ -19,8 +19,8 @@ from drift_bot.check import CheckOptions, check
 from drift_bot.core.config.model import Config
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import DriftBotError, InputError
+from drift_bot.core.folders import scratch_folder
 from drift_bot.core.progress import Progress
-from drift_bot.core.scratch import scratch_folder
 from drift_bot.git.repository import Repository, git
 from drift_bot.github.update_bots import full_limits
 from drift_bot.report.model import Report

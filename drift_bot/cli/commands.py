@@ -211,9 +211,9 @@ def init(
 @options.targets
 def pin(selection: "Selection", output_format: str, check: bool, cache: bool) -> None:
     """Write the working tree's fingerprints to drift-bot.lock, or verify them."""
-    from drift_bot.core.pins import PIN_FILE
     from drift_bot.pin import check_pins, update_pins
     from drift_bot.report.codec import dump_report
+    from drift_bot.report.pins import PIN_FILE
 
     rendered = _render_targets(selection, cache=cache)
     act = check_pins if check else update_pins
@@ -440,7 +440,7 @@ def info() -> None:
 def clean() -> None:
     """Empty the cache, and remove what killed runs left behind."""
     from drift_bot.core.cache import Cache, default_folder
-    from drift_bot.core.scratch import remove_abandoned
+    from drift_bot.core.folders import remove_abandoned
 
     Cache(default_folder()).clean()
     remove_abandoned()

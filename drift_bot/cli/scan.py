@@ -58,7 +58,7 @@ def scan(selection: "Selection", stage: str | None, work: Path | None, **given: 
     scan's own config, which gives targets to repositories that are not set up.
     """
     from drift_bot.core.cache import default_folder
-    from drift_bot.core.scratch import scratch_folder
+    from drift_bot.core.folders import scratch_folder
     from drift_bot.scan import model
     from drift_bot.scan.stages import Scan
 

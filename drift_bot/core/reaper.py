@@ -48,8 +48,8 @@ def kill_tagged(tag: str) -> None:
 
 def _each_process(name: str) -> Iterator[tuple[int, bytes]]:
     with contextlib.suppress(FileNotFoundError):  # no /proc on macOS
-        for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:  # noqa: PTH123
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
                 yield int(pid), file.read()
 
 

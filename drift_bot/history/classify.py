@@ -52,7 +52,7 @@ _Sides = tuple[frozenset[Schema], frozenset[Schema]]
 """All the old and all the new schemas that may describe one value."""
 
 
-class Outcome(msgspec.Struct, frozen=True, gc=False):
+class Judgement(msgspec.Struct, frozen=True, gc=False):
     """How a call was judged. It quotes only the schemas, so few differ and all can be shown."""
 
     tool: str
@@ -111,7 +111,7 @@ class ToolClassifier:
         if all(root.keys() <= _ONE_BY_ONE for root in self.old + self.new):
             remembered = lru_cache(_REMEMBERED, typed=True)
             self._summarisers = [remembered(partial(self._summary, r)) for r in self.new + self.old]
-        self._outcomes: dict[Hashable, Outcome] = {}
+        self._outcomes: dict[Hashable, Judgement] = {}
 
     def _find_legacy_fields(self) -> None:
         """Walk both schemas in step, breadth first. A recursive one gives levels in a cycle."""
@@ -153,7 +153,7 @@ class ToolClassifier:
             elif isinstance(member, dict | list):  # The key is the caller's data, so it is hidden.
                 yield from self._legacy_in(member, below.get(_OTHER_KEYS), f"{prefix}*.")
 
-    def outcome(self, arguments: Json) -> Outcome:
+    def outcome(self, arguments: Json) -> Judgement:
         """Judge one call's arguments.
 
         Calls repeat most of their values. So a flat call is first looked up by the summaries of its
@@ -170,7 +170,7 @@ class ToolClassifier:
         try:
             outcome = self._work_out(arguments)
         except RecursionError:
-            return Outcome(self.name, "unchecked", undecided=True, is_old=True)
+            return Judgement(self.name, "unchecked", undecided=True, is_old=True)
         if not outcome.rejection and summary:  # Then the old tool's half of it does not matter.
             summary = summary[: len(arguments)]
         if summary and len(self._outcomes) < _REMEMBERED:
@@ -182,7 +182,7 @@ class ToolClassifier:
         schema = root.get("properties", {}).get(key, root.get("additionalProperties"))
         return key, value is None, self._evaluator.first_failure(schema, value) if schema else None
 
-    def _work_out(self, arguments: Json) -> Outcome:
+    def _work_out(self, arguments: Json) -> Judgement:
         used = self._whole | dict(self._legacy_in(arguments, self._root, ""))
         carries = partial(_carries, arguments)
         kind = "legacy"
@@ -198,7 +198,7 @@ class ToolClassifier:
         # A rejected call is old if the old tools may have accepted it. An open object accepted a
         # new field too, but only the new tools lead a model to send one.
         is_outdated = fitted is not False and not any(map(carries, self._added))
-        return Outcome(
+        return Judgement(
             self.name,
             kind,
             rejection,
@@ -257,7 +257,7 @@ class Classifier(dict[str, ToolClassifier]):
             name = name[prefix.end() :]
         return name if name in self else None
 
-    def outcome(self, call: StoredCall) -> Outcome:
+    def outcome(self, call: StoredCall) -> Judgement:
         """Judge a call to any tool, known or not."""
         if (tool := self.resolve(call.name)) is not None:
             return self[tool].outcome(call.arguments)
@@ -268,7 +268,7 @@ class Classifier(dict[str, ToolClassifier]):
         if is_plain and has_room and not call.guessed:
             name = call.name
             self._unknown.add(name)
-        return Outcome(name, "rejected", "there is no such tool")
+        return Judgement(name, "rejected", "there is no such tool")
 
     def check_config(self, *, has_old: bool) -> None:
         """Refuse a mistyped name, which would match no call and so read as a finished migration."""

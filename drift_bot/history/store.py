@@ -11,7 +11,7 @@ from pathlib import Path
 from drift_bot.core.config.tables import History
 from drift_bot.core.errors import Undetermined
 from drift_bot.core.progress import Progress
-from drift_bot.history.classify import Classifier, Outcome
+from drift_bot.history.classify import Classifier, Judgement
 from drift_bot.history.extract import Extracted, Extractor, Sending
 from drift_bot.history.hidden_calls import trace_key
 from drift_bot.history.model import BadRecord
@@ -77,13 +77,13 @@ class CallCounts:
     ) -> None:
         self.sendings = 0
         self.timeline = Timeline(settings.quiet_days)
-        self.outcomes: Counter[Outcome] = Counter()
+        self.outcomes: Counter[Judgement] = Counter()
         """How many distinct calls had each."""
         self.bad: list[BadRecord] = []
         """The first of the records that may hide a call. `bad_count` has the number of all."""
         self._classifier = classifier
-        self._outcome_ids: dict[Outcome, int] = {}
-        self._recent: dict[int, tuple[Outcome, int]] = {}  # by key, as calls are sent many times
+        self._outcome_ids: dict[Judgement, int] = {}
+        self._recent: dict[int, tuple[Judgement, int]] = {}  # by key, as calls are sent many times
         self._waiting: dict[str, dict[tuple[object, ...], None]] = defaultdict(dict)
         """By statement, the distinct rows that are still to be written."""
         extract = Extractor(settings, classifier).extract

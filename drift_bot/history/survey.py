@@ -10,7 +10,7 @@ from drift_bot.core.config.tables import History, Retention
 from drift_bot.core.errors import InputError
 from drift_bot.core.progress import Progress
 from drift_bot.history import model
-from drift_bot.history.classify import Classifier, Outcome
+from drift_bot.history.classify import Classifier, Judgement
 from drift_bot.history.model import LegacyField, Retirement, Tally
 from drift_bot.history.store import CallCounts
 from drift_bot.history.timeline import Timeline, to_date
@@ -115,7 +115,7 @@ def replay(
     )
 
 
-def _totals(outcomes: Counter[Outcome]) -> Counter[str]:
+def _totals(outcomes: Counter[Judgement]) -> Counter[str]:
     """Count the calls of each kind, and those that each side refuses."""
     totals: Counter[str] = Counter()
     for outcome, calls in outcomes.items():
@@ -129,7 +129,7 @@ def _totals(outcomes: Counter[Outcome]) -> Counter[str]:
     return totals
 
 
-def _tallies(outcomes: dict[Outcome, int]) -> tuple[Tally, ...]:
+def _tallies(outcomes: dict[Judgement, int]) -> tuple[Tally, ...]:
     """List the reasons for rejection, the commonest first."""
     counts: Counter[tuple[str, str]] = Counter()
     for outcome, calls in outcomes.items():
@@ -139,7 +139,7 @@ def _tallies(outcomes: dict[Outcome, int]) -> tuple[Tally, ...]:
     return tuple(Tally(tool=tool, reason=reason, calls=calls) for (tool, reason), calls in ranked)
 
 
-def _legacy_fields(classifier: Classifier, outcomes: Counter[Outcome]) -> tuple[LegacyField, ...]:
+def _legacy_fields(classifier: Classifier, outcomes: Counter[Judgement]) -> tuple[LegacyField, ...]:
     """List each legacy field, the most used first. One that no call uses is listed too."""
     counts: Counter[tuple[str, str, model.LegacyReason]] = Counter()
     for name, each in classifier.items():

@@ -15,7 +15,6 @@ from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import InputError, Undetermined
 from drift_bot.core.mcp_config import ServerEntry, read_servers
-from drift_bot.core.pins import PIN_FILE
 from drift_bot.ecosystems import paths
 from drift_bot.ecosystems.launchers.commands import runs_fetched_program
 from drift_bot.ecosystems.python import interpreter
@@ -24,6 +23,7 @@ from drift_bot.git.revision import Revision, is_within, join
 from drift_bot.measure import versions
 from drift_bot.measure.change import Change, change_between
 from drift_bot.measure.workbench import Plan
+from drift_bot.report.pins import PIN_FILE
 
 # Not every `[bot]`, since some of them write features. A batch's own commits combine updates.
 _UPDATE_BOT = re.compile(rf"(?i)dependabot|renovate|pyup|depfu|snyk-bot|^{OWN_AUTHOR} ")

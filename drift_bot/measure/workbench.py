@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from drift_bot.core.cache import Cache, default_folder
 from drift_bot.core.config.model import Target
-from drift_bot.core.scratch import scratch_folder
+from drift_bot.core.folders import scratch_folder
 from drift_bot.ecosystems.launchers.commands import Launch
 from drift_bot.ecosystems.locks import choose
 from drift_bot.ecosystems.protocol import InstallPlan

@@ -22,7 +22,7 @@ _WHY_IT_PASSES = {
 }
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     """A sentence, and the text to paste where it ends in a colon."""
 
     says: Text
@@ -31,15 +31,15 @@ class Step(NamedTuple):
 
 def advise(
     group: Group, config: Config, gated: bool, update_bot: UpdateBot | None
-) -> tuple[list[Step], list[Step]]:
+) -> tuple[list[NextStep], list[NextStep]]:
     """Give the steps to show, and those that most readers will not need, which go in a fold."""
     if not gated:  # there is no branch to run `hold` on
         return _safe_ranges(group), []
     if group.lead.passes and group.lead.waiver:
-        return [Step(_why_it_passes(group, config))], []
+        return [NextStep(_why_it_passes(group, config))], []
     if group.lead.passes:
         return [], []
-    choice = Step(joined([_remedy(group), fill(_choice(group), config.labels.accepted)]))
+    choice = NextStep(joined([_remedy(group), fill(_choice(group), config.labels.accepted)]))
     if group.own_edit:
         return [choice], []
     hold = _hold(group)
@@ -52,9 +52,9 @@ def advise(
     return [*hold, choice], rule
 
 
-def _safe_ranges(group: Group) -> list[Step]:
+def _safe_ranges(group: Group) -> list[NextStep]:
     ranges = [culprit.name + culprit.bound for culprit in group.blame.culprits if culprit.bound]
-    return [Step(fill("To avoid it, require {}.", names(ranges, 10)))] if ranges else []
+    return [NextStep(fill("To avoid it, require {}.", names(ranges, 10)))] if ranges else []
 
 
 def _why_it_passes(group: Group, config: Config) -> Text:
@@ -107,7 +107,7 @@ def _choice(group: Group) -> str:
     return f"{wait} it open for the next batch, or {accept} to merge now."
 
 
-def _hold(group: Group) -> list[Step]:
+def _hold(group: Group) -> list[NextStep]:
     """Offer the command that keeps the culprits back and takes the rest."""
     if not group.blame.hold:
         return []
@@ -119,7 +119,7 @@ def _hold(group: Group) -> list[Step]:
         tied |= dict.fromkeys(culprit.held_with)
     also = if_any(" (version bounds keep {} back too)", names(tied))
     says = fill("{}, run this on the branch{}:", aim, also)
-    return [Step(says, clipped(group.blame.hold, _PASTE_CHARS))]
+    return [NextStep(says, clipped(group.blame.hold, _PASTE_CHARS))]
 
 
 def _free_updates(group: Group) -> int:
@@ -129,7 +129,7 @@ def _free_updates(group: Group) -> int:
     return sum(name not in held for name in updated)
 
 
-def _bot_rule(group: Group, update_bot: UpdateBot | None) -> list[Step]:
+def _bot_rule(group: Group, update_bot: UpdateBot | None) -> list[NextStep]:
     """Offer the bot a range, since after one skipped release the next brings the drift back."""
     bounds = {}
     for culprit in group.blame.culprits:
@@ -144,4 +144,4 @@ def _bot_rule(group: Group, update_bot: UpdateBot | None) -> list[Step]:
     else:
         return []
     says = fill(f"So that {update_bot.title()} stops proposing it, add this to {where}:")
-    return [Step(says, clipped(rule, _PASTE_CHARS))]
+    return [NextStep(says, clipped(rule, _PASTE_CHARS))]

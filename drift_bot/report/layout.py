@@ -13,7 +13,7 @@ import click
 from drift_bot.core.config.model import Config
 from drift_bot.core.text import inert, printable
 from drift_bot.report import coverage, facts, summary
-from drift_bot.report.advice import Step, advise
+from drift_bot.report.advice import NextStep, advise
 from drift_bot.report.bot_rules import UpdateBot
 from drift_bot.report.groups import Group, groups_of, tool_fates
 from drift_bot.report.model import Report, TargetReport
@@ -168,8 +168,8 @@ class Section:
         self.name = _title(group)
         self.headline = summary.headline(group, gated)
         self.why = joined([summary.cause(group), summary.consequence(group)])
-        self.steps: list[Step] = []
-        self.folded_steps: list[Step] = []
+        self.steps: list[NextStep] = []
+        self.folded_steps: list[NextStep] = []
         self.failures = _failures(group, detail.output)
         self.changes = Shortened(detail.changes, group.changes)
         self.source_changes = Shortened(detail.changes // 2, group.source_changes())

@@ -107,7 +107,7 @@ class Contained:
         return _moved(text.replace(str(self.scratch), _SCRATCH), self._options.tree.root)
 
     def processes(self) -> list[str]:
-        folders = glob(f"/proc/{self._keeper.pid}/root/proc/[0-9]*")  # noqa: PTH207
+        folders = glob(f"/proc/{self._keeper.pid}/root/proc/[0-9]*")
         return [folder for folder in folders if not folder.endswith("/1")]  # that is the keeper
 
     def written(self) -> dict[Path, Path]:

@@ -15,7 +15,6 @@ from drift_bot.core.config.load import convert, find_config
 from drift_bot.core.config.model import Config, Target
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.errors import Broken, DriftBotError, InputError, Undetermined
-from drift_bot.core.pins import PIN_FILE
 from drift_bot.core.progress import Progress
 from drift_bot.dialects import saved_form
 from drift_bot.editors.relock import has_dependencies
@@ -29,6 +28,7 @@ from drift_bot.measure.stored import observe_base
 from drift_bot.measure.workbench import Plan, Workbench, workbench
 from drift_bot.pin import check_pins
 from drift_bot.report.model import Failure
+from drift_bot.report.pins import PIN_FILE
 from drift_bot.scan import model
 from drift_bot.scan.drift import add_drift
 from drift_bot.scan.model import CurrentTarget, FoundSetUp, ScanJob, ScanResult, Snapshot

@@ -17,8 +17,8 @@ import msgspec
 
 from drift_bot.core import process
 from drift_bot.core.errors import DriftBotError, InputError, Undetermined
+from drift_bot.core.folders import scratch_folder
 from drift_bot.core.progress import Progress
-from drift_bot.core.scratch import scratch_folder
 from drift_bot.core.secrets import redact
 from drift_bot.git.repository import git, try_git
 from drift_bot.github.client import Client

@@ -7,10 +7,10 @@ import pytest
 from drift_bot import canonicalise
 from drift_bot.block import compact
 from drift_bot.block.canonical import assert_pinned, fingerprint
-from drift_bot.core.pins import write_pins
 from drift_bot.dialects import parse_block
 from drift_bot.measure.entries import side_of_block
 from drift_bot.pin import pin_of
+from drift_bot.report.pins import write_pins
 from tests.block.helpers import (
     DRAFT_07,
     INTEGER,

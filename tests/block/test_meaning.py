@@ -30,6 +30,18 @@ def matching(pattern, **limits):
 
 SAME = {
     "one-item allOf": (STRING, {"allOf": [STRING]}),
+    "reordered dependency": (
+        OBJECT | {"dependentRequired": {"a": ["b", "c"]}},
+        OBJECT | {"dependentRequired": {"a": ["c", "b"]}},
+    ),
+    "spelled-out minContains": (
+        ARRAY | {"contains": STRING},
+        ARRAY | {"contains": STRING, "minContains": 1},
+    ),
+    "empty then": (
+        STRING | {"if": {"minLength": 3}, "else": {"pattern": "a"}},
+        STRING | {"if": {"minLength": 3}, "then": {}, "else": {"pattern": "a"}},
+    ),
     "nullable enum": ({"anyOf": [{"enum": ["a"]}, NULL]}, {"enum": [None, "a"]}),
     "enum of booleans": ({"type": "boolean"}, {"enum": [False, True]}),
     "union of constants": ({"enum": ["a", 1]}, {"anyOf": [{"const": 1.0}, {"const": "a"}]}),

@@ -159,7 +159,7 @@ report([*before, Path("kept").read_text(), os.listdir("folder")])
     assert seen(run(script, files, **keys)) == ["real", False, False, "changed", []]
     assert seen(run(script, **keys)) == ["real", False, False, "changed", []]
     assert (outside / "data").read_text() == (tmp_path / "file").read_text() == "real"
-    assert sorted(os.listdir(tmp_path / "tree/checkout")) == ["app.py", "folder", "kept"]  # noqa: PTH208
+    assert sorted(os.listdir(tmp_path / "tree/checkout")) == ["app.py", "folder", "kept"]
 
 
 def test_the_home_is_closed_but_for_a_runtime_in_it(tmp_path, monkeypatch):

@@ -179,6 +179,12 @@ class Prover:
             is_alone = any(len(shape.overlapping(case)) <= 1 for case in (new, old))
             if is_alone and not shape.lists_a_value_of(old):
                 return True
+        if keyword == "dependentRequired":
+            for key, names in holder[keyword].items():
+                implied = (needs.get(key, ()) for needs in old.all(keyword))
+                if set(names).difference(old.required, *implied):
+                    return False
+            return True
         if any(self._same(keyword, part, holder) for part in old.parts if keyword in part):
             return True
         if keyword != "not":
@@ -207,9 +213,10 @@ class Prover:
 
 
 def _family(keyword: str, schema: Schema) -> Schema:
-    """Cut a schema down to one keyword and those that bear on it."""
+    """Cut a schema down to one keyword and those that bear on it, with their defaults."""
     names = FAMILIES.get(keyword, (keyword,))
-    return Schema(**{name: schema[name] for name in names if name in schema})
+    whole = {"then": Schema(), "else": Schema(), "minContains": 1, **schema}
+    return Schema(**{name: whole[name] for name in names if name in whole})
 
 
 def _unmet_by_numbers(old: Case, new: Case) -> Iterator[str]:

@@ -32,7 +32,7 @@ _DEV_SETUP = re.compile(r"\s*(npx (-y )?)?(only-allow|husky|lefthook|simple-git-
 
 class NodePackages(Struct, frozen=True):
     context: InstallContext
-    runtimes: list[runtime.Program]
+    runtimes: list[runtime.Executable]
     """Node, Bun, or both. The first is the one that is reported."""
     unmet: Sequence[str]
 
@@ -128,7 +128,7 @@ def _install(context: InstallContext) -> list[Packages]:
     return [NodePackages.of(context)]
 
 
-def _node(plan: InstallPlan) -> runtime.Program | None:
+def _node(plan: InstallPlan) -> runtime.Executable | None:
     """Find the project's Node. One that uses Bun can do without."""
     if _uses_bun(plan) and not runtime.is_installed():
         return None

@@ -16,7 +16,7 @@ from drift_bot.ecosystems.documents import array, dig, document, table
 from drift_bot.ecosystems.failures import StaleLock
 from drift_bot.ecosystems.node import manifest, runtime, snapshot
 from drift_bot.ecosystems.node.packages import PackageCopy, accepts
-from drift_bot.ecosystems.node.runtime import Program
+from drift_bot.ecosystems.node.runtime import Executable
 from drift_bot.ecosystems.protocol import InstallContext, Installer, InstallPlan
 
 # Where the compiled program lies under node_modules. The package's install script would put it in
@@ -40,7 +40,7 @@ def _declared_version(plan: InstallPlan, name: str) -> str | None:
     return None
 
 
-def _provide(context: InstallContext, name: str, version: str, usable: str = "") -> Program:
+def _provide(context: InstallContext, name: str, version: str, usable: str = "") -> Executable:
     """Put a package manager on the tree's PATH: the user's own, or else one from npm.
 
     The user's own serves if it is in the range `usable`: by default, the same major version.
@@ -59,7 +59,7 @@ def link(context: InstallContext, name: str, program: Path) -> None:
     (context.bin / name).symlink_to(program)
 
 
-def _users_own(context: InstallContext, name: str) -> Program | None:
+def _users_own(context: InstallContext, name: str) -> Executable | None:
     found = shutil.which(name)
     # Corepack's stand-in and a version manager's shim need HOME, which a build does not share.
     if not found or re.search("/(corepack|shims)/", f"{found} {Path(found).resolve()}"):
@@ -67,7 +67,7 @@ def _users_own(context: InstallContext, name: str) -> Program | None:
     return _program_at(context, name, Path(found))
 
 
-def _fetched(context: InstallContext, name: str, version: str) -> Program:
+def _fetched(context: InstallContext, name: str, version: str) -> Executable:
     """Install a package manager from npm, once in a run."""
     folder = context.tools / re.sub(r"[^\w.-]", "_", f"{name}-{version}")
     modules = folder / "node_modules"
@@ -96,7 +96,7 @@ def _npm_name(plan: InstallPlan, name: str) -> str:
     return name
 
 
-def _program_at(context: InstallContext, name: str, path: Path) -> Program | None:
+def _program_at(context: InstallContext, name: str, path: Path) -> Executable | None:
     """Find the version of a package manager's program. Return None if it cannot run here."""
     # Starting Yarn or pnpm takes up to a second, so its package.json is asked where it can say.
     script = path.resolve()
@@ -106,9 +106,9 @@ def _program_at(context: InstallContext, name: str, path: Path) -> Program | Non
     if is_its_own and needs_node and script.suffix in (".js", ".cjs", ".mjs"):
         node = runtime.find(context.revision, context.target.folder)
         if accepts(str(needs_node), node.version):
-            return Program(name, path, package.version)
+            return Executable(name, path, package.version)
     try:
-        return Program(name, path, context.run([path, "--version"], cwd=context.tools).text)
+        return Executable(name, path, context.run([path, "--version"], cwd=context.tools).text)
     except DriftBotError:
         return None
 
@@ -176,7 +176,7 @@ _NPM = _installer("npm", _npm_install, _npm_relock, locks=_NPM_LOCKS, unlocked=(
 # pnpm-lock.yaml
 
 
-def provide_pnpm(context: InstallContext) -> Program:
+def provide_pnpm(context: InstallContext) -> Executable:
     """Provide the pnpm that the project names, or else one that reads its lock."""
     if declared := _declared_version(context, "pnpm"):
         return _provide(context, "pnpm", declared)
@@ -265,7 +265,7 @@ def bun_declaration(plan: InstallPlan) -> runtimes.DeclaredRuntime | None:
     return next(runtimes.declarations(plan.revision, plan.target.folder, "bun"), None)
 
 
-def provide_bun(context: InstallContext) -> Program:
+def provide_bun(context: InstallContext) -> Executable:
     """Provide Bun. It also runs the program, so only the very version that is named will do."""
     in_file = bun_declaration(context)
     declared = in_file.version if in_file else _declared_version(context, "bun")

@@ -75,7 +75,7 @@ class PackageCopy(Struct, frozen=True, dict=True):
         for folder, below, files in os.walk(self.folder):
             below[:] = sorted(name for name in below if name != "node_modules")
             for name in sorted(files):
-                with suppress(OSError), open(f"{folder}/{name}", "rb") as file:  # noqa: PTH123
+                with suppress(OSError), open(f"{folder}/{name}", "rb") as file:
                     digest.update(os.fsencode(name) + file.read())
         return digest.hexdigest()[:16]
 

@@ -24,7 +24,7 @@ _CODENAMES = {"gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 2
 MANAGERS = facts("runtimes.toml")["node_managers"]
 
 
-class Program(Struct, frozen=True):
+class Executable(Struct, frozen=True):
     """Node, Bun, or a package manager."""
 
     name: str
@@ -41,7 +41,7 @@ def is_installed() -> bool:
     return any(_installed())
 
 
-def find(revision: Revision, folder: str) -> Program:
+def find(revision: Revision, folder: str) -> Executable:
     """Pick the installed Node that suits the project best. A poor match has a `gap`."""
     if not (first := next(_installed(), None)):
         raise Undetermined("`node` is not on PATH. Install Node (in Actions: actions/setup-node).")
@@ -104,11 +104,11 @@ def _in_manifests(revision: Revision, folder: str, key: str) -> Iterator[Declare
             yield DeclaredRuntime(version, file)
 
 
-def _accepted_by(spec: str) -> list[Program]:
+def _accepted_by(spec: str) -> list[Executable]:
     return [node for node in _installed() if accepts(spec, node.version)]
 
 
-def _installed() -> Iterator[Program]:
+def _installed() -> Iterator[Executable]:
     """Yield each Node on PATH, in its order, and then version managers', newest first."""
     for folder in os.get_exec_path():
         path = shutil.which("node", path=folder)
@@ -117,26 +117,26 @@ def _installed() -> Iterator[Program]:
     yield from _newest_first(_managed())
 
 
-def _newest_first(programs: list[Program]) -> list[Program]:
+def _newest_first(programs: list[Executable]) -> list[Executable]:
     return sorted(programs, key=lambda program: numbers(program.version), reverse=True)
 
 
-def _managed() -> list[Program]:
+def _managed() -> list[Executable]:
     """List what version managers have installed. Each one's path gives its version."""
     found = []
     for variable, (usual, pattern) in MANAGERS.items():
         folder = Path(os.environ.get(variable) or usual).expanduser()
         for path in folder.glob(pattern):
             if version := re.search(r"\d+\.\d+\.\d+", str(path.relative_to(folder))):
-                found.append(Program("node", path, version[0]))
+                found.append(Executable("node", path, version[0]))
     return found
 
 
 @cache
-def _describe(path: str) -> Program | None:
+def _describe(path: str) -> Executable | None:
     """Ask a Node for its version. The shim of a manager with none chosen gives None."""
     command = [path, "--print", "process.versions.node + ' ' + process.execPath"]
     # Reading extra certificates is most of Node's start-up.
     done = run_outside_trees(command, NODE_EXTRA_CA_CERTS="")
     version, _, real = done.text.rpartition("\n")[2].partition(" ")
-    return None if done.code else Program("node", Path(real), version)
+    return None if done.code else Executable("node", Path(real), version)

@@ -117,9 +117,9 @@ class Bytecode:
         folder, name = os.path.split(f"{self._venv.site_packages}/{file}")
         place = f"{folder}/__pycache__/{name.removesuffix('.py')}{self._suffix}"
         with contextlib.suppress(OSError):
-            os.mkdir(f"{folder}/__pycache__")  # noqa: PTH102
+            os.mkdir(f"{folder}/__pycache__")
         # A wheel's own bytecode may be a link to a file in uv's cache, so none is overwritten.
-        with contextlib.suppress(OSError), open(place, "xb", buffering=0) as target:  # noqa: PTH123
+        with contextlib.suppress(OSError), open(place, "xb", buffering=0) as target:
             target.write(bytecode)
 
     def _name(self, package: str) -> str:

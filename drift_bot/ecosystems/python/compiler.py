@@ -22,7 +22,7 @@ def main() -> None:
     compiled = []
     for name in sys.argv[1:]:
         try:
-            with open(name, "rb") as file:  # noqa: PTH123 (pathlib is slow to import)
+            with open(name, "rb") as file:
                 source = file.read()
             code = compile(source, name, "exec", dont_inherit=True)
         except (OSError, SyntaxError, ValueError, RecursionError):  # source enters here

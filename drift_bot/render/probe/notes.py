@@ -26,7 +26,7 @@ _FOLDER = os.environ.get(FOLDER_VARIABLE, "")
 
 def write(name: str, line: str) -> None:
     try:
-        with open(f"{_FOLDER}/{name}", "ab") as file:  # noqa: PTH123
+        with open(f"{_FOLDER}/{name}", "ab") as file:
             file.write(f"{line}\n".encode(errors="replace"))
     except OSError:
         pass  # the render is over, and its folder is gone

@@ -37,14 +37,14 @@ def _refuse_other_hosts(event: str, arguments: tuple[object, ...]) -> None:
         return
     name = host.decode() if isinstance(host, bytes) else str(host)
     if not _is_allowed(name.lower(), port):
-        with open(_LOG, "a", encoding="utf-8") as log:  # noqa: PTH123
+        with open(_LOG, "a", encoding="utf-8") as log:
             log.write(f"{name}:{port}\n")
         raise ConnectionRefusedError(f"drift-bot refused a connection to {name}")
 
 
 if __name__ == "sitecustomize":
     sys.addaudithook(_refuse_other_hosts)
-    here = os.path.dirname(__file__)  # noqa: PTH120
+    here = os.path.dirname(__file__)
     sys.path[:] = [folder for folder in sys.path if folder != here]
     this = sys.modules.pop("sitecustomize")
     try:

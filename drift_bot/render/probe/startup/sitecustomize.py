@@ -62,11 +62,11 @@ class _LastFinder:
 if __name__ == "sitecustomize" and "DRIFT_BOT_NOTES" in os.environ:
     # Importing a framework makes many objects and little garbage, so collecting often wastes time.
     gc.set_threshold(50_000)
-    _here = os.path.dirname(__file__)  # noqa: PTH120
+    _here = os.path.dirname(__file__)
     sys.path[:] = [folder for folder in sys.path if folder != _here]
     # The probe's modules are reachable under this private name alone.
     _package = sys.modules["_drift_bot_probe"] = type(sys)("_drift_bot_probe")
-    _package.__path__ = [os.path.dirname(_here)]  # noqa: PTH120
+    _package.__path__ = [os.path.dirname(_here)]
     _notes = _probe("notes")
     _patches = dict(_probe("seeds").PATCHES)
     if "DRIFT_BOT_CAPTURE" in os.environ:

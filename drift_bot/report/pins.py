@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -11,6 +11,7 @@ from drift_bot.block.canonical import moved_tools
 from drift_bot.block.model import Span
 from drift_bot.core.errors import InputError
 from drift_bot.core.files import parse_stored
+from drift_bot.report.model import Side
 
 PIN_FILE = "drift-bot.lock"
 _REMEDY = "Run `drift-bot pin` to write it afresh."
@@ -40,22 +41,7 @@ class _PinFile(msgspec.Struct, omit_defaults=True):
     """Kept apart, so that a file with one target still has one entry in `targets`."""
 
 
-class Pinnable(Protocol):
-    """What a pin is checked against: a report's `Side`."""
-
-    @property
-    def fingerprint(self) -> str: ...
-    @property
-    def offset_map(self) -> tuple[Span, ...]: ...
-    @property
-    def parts(self) -> Mapping[str, str]: ...
-    @property
-    def depth(self) -> int: ...
-    @property
-    def first_request(self) -> Mapping[str, str]: ...
-
-
-def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
+def pin_changes(pin: Pin, side: Side) -> tuple[str, ...]:
     """Say how `side` differs from its pin. The list is empty when they match."""
     changes = []
     if pin.fingerprint != side.fingerprint:
@@ -65,7 +51,7 @@ def pin_changes(pin: Pin, side: Pinnable) -> tuple[str, ...]:
     return tuple(changes)
 
 
-def _compared(pin: Pin, side: Pinnable) -> dict[str, bool]:
+def _compared(pin: Pin, side: Side) -> dict[str, bool]:
     """Say of each part that the pin can judge whether it is the same."""
     if not pin.parts:
         return {}
@@ -87,7 +73,7 @@ def _compared(pin: Pin, side: Pinnable) -> dict[str, bool]:
     return compared
 
 
-def pin_accepts(pin: Pin, base: Pinnable | None, head: Pinnable, *, turns_changed: bool) -> bool:
+def pin_accepts(pin: Pin, base: Side | None, head: Side, *, turns_changed: bool) -> bool:
     """Whether whoever wrote the pin saw all that has changed between the two sides."""
     if pin_changes(pin, head):
         return False
