@@ -53,6 +53,7 @@ def restore(context: InstallContext, options: Sequence[str]) -> bool:
         (context.root / _STAMP).unlink()
         if made_from == key(*sources.values()) and _is_self_contained(context):
             return True
+        _remove_lookalikes(context)
         context.run(["npm", "install", *options, "--package-lock", "--save", "--prefer-offline"])
         # Unlike `npm ci`, this mends a stale lock, and then the lock shows it.
         if _releases(context.lock.read_bytes()) <= _releases(sources[context.lock]):
@@ -86,6 +87,25 @@ def _is_self_contained(context: InstallContext) -> bool:
     """Tell whether one node_modules holds it all. Members and local packages have their own."""
     has_members = manifest.members(context.revision, context.recipe.root)
     return not has_members and not re.search(rb'"file:|"link"', context.lock.read_bytes())
+
+
+def _remove_lookalikes(context: InstallContext) -> None:
+    """Remove each package that has the version which the lock wants, but may have other files.
+
+    That happens when a git dependency moves to another commit, or a tarball is replaced. npm would
+    keep the old files: once any folder is newer than its record of what it installed, it goes by
+    version alone. https://docs.npmjs.com/cli/configuring-npm/package-lock-json#hidden-lockfiles
+    """
+    record = parse.json((context.root / "node_modules/.package-lock.json").read_bytes())
+    wanted = table(parse.json(context.lock.read_bytes()), "packages")
+    for place, old in table(record, "packages").items():
+        new = table(wanted, place)
+        if not place.startswith("node_modules/") or old.get("version") != new.get("version"):
+            continue
+        fields = ["integrity"] if "integrity" in new else ["name", "resolved"]
+        is_local = str(new.get("resolved")).startswith("file:")  # it can change under its lock
+        if is_local or any(old.get(field) != new.get(field) for field in fields):
+            shutil.rmtree(context.root / place, ignore_errors=True)
 
 
 def _releases(lock: bytes) -> set[tuple[str, str]]:
