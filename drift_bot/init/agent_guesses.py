@@ -283,7 +283,10 @@ class AgentGuesses:
         for name, kind in symbol.node.parameters.items():
             is_plain = re.fullmatch(r"""string|number|boolean|["'].*|.*\[\]""", kind)
             is_sent = re.search(rf"(prompt|content|input): {name}\b(?!\??\.)", symbol.text)
-            if is_plain or (is_sent and not kind):
+            if re.fullmatch(r"UIMessage(\[\])?", kind):
+                message = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "hi"}]}
+                values[name] = [message] if kind.endswith("]") else message
+            elif is_plain or (is_sent and not kind):
                 values[name] = routes.value_for(self.code, name, kind)
         return values
 

@@ -127,7 +127,7 @@ def _agent(owner: Symbol, calls: list[Node], *, builds: bool = False) -> Compone
     if builds:
         first = calls[0].first_text if calls[0].first_text.isidentifier() else ""
         name = calls[0].text_of("name", "role", "id") or first
-    if owner.kind == "script" or (owner.kind == "variable" and not builds):
+    if owner.kind == "script":
         name = name or calls[0].variable or EXTENSION.sub("", posixpath.basename(owner.file))
     is_python = owner.file.endswith(".py")
     is_in_method = "." in owner.name and (not is_python or "self" in owner.text.partition(")")[0])

@@ -15,6 +15,8 @@ from drift_bot.init.source.syntax import Place, SourceFile
 from drift_bot.render import caller
 
 _CALLER = Path(caller.__file__).parent
+# With the first, the probe loads marks.cjs. Without the second, ts-node would refuse a mark.
+NODE_ENVIRONMENT = {"DRIFT_BOT_MARKS": "1", "TS_NODE_TRANSPILE_ONLY": "true"}
 
 
 def marked_sources(marks: Sequence[Mark]) -> dict[str, bytes]:
@@ -57,13 +59,3 @@ def enable(tree: Tree) -> None:
     line = f"import sys; exec(open({str(_CALLER / 'marks.py')!a}, encoding='utf-8').read(), {{}})\n"
     for folder in tree.python.parent.parent.glob("lib/*/site-packages") if tree.python else ():
         (folder / "drift_bot_marks.pth").write_text(line)
-
-
-def environment(tree: Tree) -> dict[str, str]:
-    """The same for Node and Bun. ts-node would refuse to compile a mark."""
-    file = _CALLER / "marks.cjs"
-    node = (
-        f"{tree.env.get('NODE_OPTIONS', '')} --require {json.dumps(str(file), ensure_ascii=False)}"
-    )
-    bun = {} if " " in str(file) else {"BUN_OPTIONS": f"--preload={file}"}
-    return {"NODE_OPTIONS": node, "TS_NODE_TRANSPILE_ONLY": "true", **bun}

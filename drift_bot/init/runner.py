@@ -227,7 +227,7 @@ class Runner:
 
         def run(tree: Tree, target: Target) -> Outcome | Renderings:
             nonlocal runs
-            env = {**tree.env, **marks.environment(tree), **({GUESS: "1"} if guess else {})}
+            env = {**tree.env, **marks.NODE_ENVIRONMENT, **({GUESS: "1"} if guess else {})}
             if not (guess and guess.call):
                 return sample_once(replace(tree, env=env, on_request=evidence.hear), target)
             # It is run again when a server that it launches has been fetched.

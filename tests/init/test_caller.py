@@ -101,6 +101,9 @@ function ask({ city, query, tries = 2 }: any, log: any) {
   return streamText({ model: openai("gpt-x"), system: `In ${city}.`, prompt: query.repeat(tries) });
 }
 """,
+    "a.ts:documents": """
+const documents = { create: ({ title }: any, log: any) => ask({ city: "Lima", query: title }, log) }
+""",
     "a.ts:team.front": """
 import { Agent } from "@openai/agents";
 export const team = new Map([["front", new Agent({ name: "a", instructions: "Front desk." })]]);
@@ -128,6 +131,7 @@ def test_node(tmp_path, node_modules):
     rendered = render_all(tmp_path, "capture", f"drift-bot-call {' '.join(NODE)}", files)
     sent = " ".join(sample.document for sample in rendered.samples.values())
     assert "In Oslo." in sent
+    assert "In Lima." in sent
     assert "Front desk." in sent
 
 

@@ -4,7 +4,7 @@ import Module, * as nodeModule from "node:module";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
-import { parseArgs } from "node:util";
+import { parseArgs, types } from "node:util";
 import { READER, isOwn, isStubbed } from "./hooks.mjs";
 
 const OPTIONS = { app: { type: "string" }, stub: { type: "string", multiple: true }, preview: { type: "boolean" } };
@@ -22,6 +22,8 @@ const fromProject = nodeModule.createRequire(firstFile);
 const readers = new Map();
 // The user's own values for the call that is being made.
 let given = {};
+// A function or a program may leave work running. An agent has been awaited to its end.
+let mayStillWork = false;
 
 function installLoaders() {
   const stubs = command.values.stub ?? [];
@@ -223,10 +225,13 @@ function importFromProject(name) {
   return import(pathToFileURL(file.replace(/\.js$/, ".mjs")));
 }
 
-// The handlers that a Discord client or a Slack app has for a message.
-function listenersOf(value) {
+// A function; a tool's own; those that a Discord client or a Slack app has for a message; or an object's.
+function handlersOf(value) {
+  if (typeof value === "function") return [value];
+  if (value.execute ?? value.func) return [value.execute ?? value.func];
   if (Array.isArray(value.listeners)) return value.listeners.map((chain) => chain.at(-1));
-  return MESSAGE_EVENTS.flatMap((event) => value.listeners?.(event) ?? []);
+  if (value.listeners) return MESSAGE_EVENTS.flatMap((event) => value.listeners(event));
+  return value.constructor === Object ? Object.values(value).filter((member) => typeof member === "function") : [];
 }
 
 // Follows a result to its end: runs an agent, or reads a stream.
@@ -251,16 +256,22 @@ function* agentsIn(value, depth) {
 
 async function use(reference) {
   // A file that is named as a program does its work as it loads.
+  mayStillWork ||= reference.endsWith(":__main__");
   if (reference.endsWith(":__main__")) return import(pathToFileURL(fileOf(reference)));
   let target = await load(reference);
   if (isClass(target)) target = { ...(await instanceOf(target)) };
   if (!agentsIn(target, REGISTRY_DEPTH).next().done) return finish(target);
-  // A framework's tool or step keeps its function.
-  const run = typeof target === "function" ? target : (target.execute ?? target.func);
-  const handlers = run ? [run] : listenersOf(target);
+  const handlers = handlersOf(target);
+  mayStillWork = true;
   if (!handlers.length) throw new TypeError(`${reference} is neither an agent nor a function`);
   if (target.user === null) target.user = anything({ id: "2" }); // Discord's, before its login
-  for (const handler of handlers) await finish(await handler(...argumentsFor(handler)));
+  for (const handler of handlers) {
+    let result = await handler(...argumentsFor(handler));
+    // A factory may give a tool, or a graph's node.
+    const made = result?.inputSchema ? result.execute : result;
+    if (typeof made === "function" && !types.isProxy(made) && !types.isProxy(result)) result = await made(...argumentsFor(made));
+    await finish(result);
+  }
 }
 
 async function makeCalls({ values, positionals }) {
@@ -302,3 +313,5 @@ process.on("unhandledRejection", (error) => {
 installLoaders();
 answerForSlack();
 await (command.values.preview ? servePreviews() : makeCalls(command));
+// A bot that polls for its messages would never end.
+if (!mayStillWork) process.exit();

@@ -105,3 +105,6 @@ if (DRIFT_BOT_NOTES) {
     noteMissing();
   }
 }
+
+// `init` cannot add a second --require for this, since Next.js joins two into one path.
+if (process.env.DRIFT_BOT_MARKS) require("../caller/marks.cjs");
