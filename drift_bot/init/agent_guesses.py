@@ -279,7 +279,7 @@ class AgentGuesses:
             return {}
         if any(re.fullmatch("_?req(uest)?", name) for name in symbol.node.parameters):
             return routes.body_for(self.code, symbol, symbol.node)
-        values = {}
+        values: dict[str, object] = {}
         for name, kind in symbol.node.parameters.items():
             is_plain = re.fullmatch(r"""string|number|boolean|["'].*|.*\[\]""", kind)
             is_sent = re.search(rf"(prompt|content|input): {name}\b(?!\??\.)", symbol.text)

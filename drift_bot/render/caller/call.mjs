@@ -313,5 +313,6 @@ process.on("unhandledRejection", (error) => {
 installLoaders();
 answerForSlack();
 await (command.values.preview ? servePreviews() : makeCalls(command));
-// A bot that polls for its messages would never end.
-if (!mayStillWork) process.exit();
+// A bot that polls for its messages would never end. The pause is for a framework's own late
+// requests, such as the one for a thread's title.
+if (!mayStillWork) setTimeout(process.exit, 8000).unref();
