@@ -106,6 +106,9 @@ function anything(own = {}, isStub = false) {
       if (key === Symbol.iterator) return function* () {};
       if (key === Symbol.asyncIterator) return async function* () {};
       if (key === "then" || typeof key === "symbol") return undefined;
+      // LangGraph asks these of its checkpointer, and cannot run on just any answer.
+      if (key === "getTuple") return async () => undefined;
+      if (key === "getNextVersion") return (version = 0) => version + 1;
       const value = valueFor(key);
       if (isStub && value !== null) return (own[key] = anything({}, true));
       // A name such as `messages` may mean a list, or an object that fetches one.
