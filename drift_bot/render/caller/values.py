@@ -149,7 +149,8 @@ class Record(dict):  # type: ignore[type-arg]
     def get(self, key: str, default: Any = None) -> Any:
         if key in self.keys() or (default and key not in GIVEN):
             return super().get(key, default)
-        return by_name(key, default)
+        # In Slack's events these are ids. On an object, they are objects.
+        return by_name(key, "1" if key in ("channel", "team", "user") else default)
 
     def __contains__(self, key: object) -> bool:
         return super().__contains__(key) or is_users_words(str(key))
