@@ -1,6 +1,6 @@
 """Which runs to make of base and head: no more than the answer needs.
 
-Head is always run twice, to show whether it is stable. Base is taken from the cache if it is there,
+Head is run twice, to show whether it is stable. Base is taken from the cache if it is there,
 and is otherwise run once. It gets further runs only where the two sides differ.
 """
 

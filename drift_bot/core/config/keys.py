@@ -52,7 +52,7 @@ SETTINGS = {
     "env": SettingKey("render", "K=V", "A variable for the program.", "assignments"),
     "network": SettingKey("render", "HOST[:PORT]", "An address that runs may reach.", "names"),
     "inputs": SettingKey("render", "PATH", "Another path that the target reads.", "repeated"),
-    "timeout": SettingKey("nothing", "SECONDS", "Time limit of one render.", "number"),
+    "timeout": SettingKey("nothing", "SECONDS", "Time limit of one run.", "number"),
     "install-timeout": SettingKey("nothing", "SECONDS", "Time limit of one install.", "number"),
     "model": SettingKey("nothing", "PROVIDER:MODEL", "The model to price."),
     "fail-on": SettingKey("nothing", "VERDICT", "A verdict that fails the gate.", "names"),
