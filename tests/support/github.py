@@ -4,6 +4,7 @@ Import the `hub` fixture into a conftest.py to use it.
 """
 
 import itertools
+import os
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -19,7 +20,10 @@ _SCOPES = ("actions", "contents", "issues", "pull-requests", "statuses")
 
 
 @pytest.fixture
-def hub(tmp_path):
+def hub(tmp_path, monkeypatch):
+    # This also spares each request two searches of the whole environment for a proxy.
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or "localhost"
+    monkeypatch.setenv("no_proxy", f"127.0.0.1,{direct}")
     with FakeGitHub(tmp_path / "github") as github:
         yield github
 

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import platformdirs
+from jsonschema import validators
 from openapi_schema_validator import OAS30Validator
 
 from tests.support.optional import need_program
@@ -20,6 +21,7 @@ DOWNLOAD_ENVIRONMENT = dict(os.environ)
 _VERSION = "24.0.0"
 _IDS = re.compile(r"[0-9a-f]{16,}|\d{2,}")
 _VALID = set()
+_REQUIRED_BLANKS = {}  # by the id of a schema, which lives as long as the description
 _BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}
 
 
@@ -65,9 +67,22 @@ def _validate(value, schema, complete=False):
     """Validating is slow, so values that differ only in their ids, commits and times share one."""
     key = id(schema), _IDS.sub("0", json.dumps(value))
     if key not in _VALID:
-        validator = OAS30Validator({**schema, "components": description()["components"]})
+        validator = _Validator({**schema, "components": description()["components"]})
         validator.validate(_complete(value, schema) if complete else value)
         _VALID.add(key)
+
+
+def _follow_once(validator, reference, value, schema):
+    """Most of a new reply, such as its repository and users, has been found valid before."""
+    key = reference, json.dumps(value)
+    if key not in _VALID:
+        errors = list(OAS30Validator.VALIDATORS["$ref"](validator, reference, value, schema))
+        if not errors:
+            _VALID.add(key)
+        yield from errors
+
+
+_Validator = validators.extend(OAS30Validator, {"$ref": _follow_once})
 
 
 def _resolve(node):
@@ -90,9 +105,18 @@ def _complete(value, schema):
         return _complete(value, next(fitting))
     properties = _properties(schema)
     assert value.keys() <= properties.keys(), f"GitHub has no {value.keys() - properties.keys()}"
-    undescribed = {"nullable": True}  # the description requires a few fields that it does not list
-    blanks = {key: _blank(properties.get(key, undescribed)) for key in schema.get("required", [])}
-    return blanks | {name: _complete(item, properties[name]) for name, item in value.items()}
+    given = {name: _complete(item, properties[name]) for name, item in value.items()}
+    return _required_blanks(schema) | given
+
+
+def _required_blanks(schema):
+    if id(schema) not in _REQUIRED_BLANKS:
+        properties = _properties(schema)
+        undescribed = {"nullable": True}  # the description requires a few fields that it lacks
+        required = schema.get("required", [])
+        blanks = {key: _blank(properties.get(key, undescribed)) for key in required}
+        _REQUIRED_BLANKS[id(schema)] = blanks
+    return _REQUIRED_BLANKS[id(schema)]
 
 
 def _properties(schema):
@@ -107,15 +131,7 @@ def _fits(value, properties):
 
 
 def _blank(schema):
-    return _blank_of(schema["$ref"]) if "$ref" in schema else _new_blank(schema)
-
-
-@cache
-def _blank_of(reference):
-    return _new_blank(_resolve({"$ref": reference}))
-
-
-def _new_blank(schema):
+    schema = _resolve(schema)
     if "enum" in schema:
         return schema["enum"][0]
     if options := schema.get("oneOf") or schema.get("anyOf") or schema.get("allOf"):
