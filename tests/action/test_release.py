@@ -64,6 +64,8 @@ def test_a_new_owner_releases_and_sets_up_a_check(hub, actions, project, tmp_pat
     written = repository.git.path / ".github"
     check = written / "workflows/drift-bot.yml"
     assert "uses: me/drift-bot/.github/workflows/reusable.yml@v1\n" in check.read_text()
+    short = (WORKFLOWS / "check-short.yml").read_text().replace("OWNER/", "me/")
+    assert yaml.safe_load(check.read_text()) == yaml.safe_load(short)
     [update] = yaml.safe_load((written / "dependabot.yml").read_text())["updates"]
     assert (update["package-ecosystem"], update["directory"]) == ("pip", "/")
 
@@ -73,7 +75,7 @@ def test_a_new_owner_releases_and_sets_up_a_check(hub, actions, project, tmp_pat
 
 
 def assert_the_check_works_with_every_input(check, repository, actions, project):
-    """This is the reusable workflow's one run, so its caller also withholds `actions: read`."""
+    """Nothing else runs the reusable workflow, so its caller also withholds `actions: read`."""
     inputs = 'with: { node-version: "22", config: my agent/bot.toml, args: --no-blame }'
     check.write_text(check.read_text().replace("actions: read", "") + f"    {inputs}\n")
     config = 'labels.batch = "wait"\n' + (repository.git.path / "drift-bot.toml").read_text()
@@ -90,6 +92,15 @@ def assert_the_check_works_with_every_input(check, repository, actions, project)
     [measured] = json.loads((run.artifacts / "drift-bot/report.json").read_text())["targets"]
     assert [span["name"] for span in measured["base"]["offset_map"]] == ["alpha", "beta", "gamma"]
     assert (run.jobs["gate"], pull.labels, len(pull.comments)) == ("failure", ["wait"], 1)
+
+    # Its merge group passes once it is accepted.
+    pull.label("prefix:accepted")
+    event = repository.enqueue(pull)
+    group = {"sha": event["merge_group"]["head_sha"], "ref": event["merge_group"]["head_ref"]}
+    actions.hub.writes.clear()
+    queued = actions.run(check, "merge_group", event, repository, **group)
+    assert (queued.jobs["measure"], queued.jobs["gate"]) == ("success", "success")
+    assert ("same interface: accepted" in queued.log, actions.hub.writes) == (True, [])
 
 
 def test_nothing_is_merged_until_the_check_is_required(actions, project, repository):

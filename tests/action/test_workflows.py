@@ -4,7 +4,6 @@ Each run takes seconds, so each is here once. tests/github plays the long storie
 """
 
 import json
-import re
 import shutil
 
 import pytest
@@ -58,37 +57,6 @@ def test_a_missing_measurement_fails_the_gate(actions, repository):
     run = actions.on_pull(CHECK, repository.open_pull({"drift-bot.toml": "not toml"}))
     assert run.jobs == {"measure": "failure", "drift-bot": "failure"}
     assert "not valid TOML" in run.log and "there is no measurement" in run.log
-
-
-def test_the_short_workflow_fails_a_pull_request_and_passes_its_merge_group_once_accepted(
-    hub, actions, project, tmp_path
-):
-    """With every input of the reusable workflow, from a caller that withholds `actions: read`."""
-    inputs = 'with: { node-version: "22", config: my agent/bot.toml, args: --no-blame }'
-    short = (WORKFLOWS / "check-short.yml").read_text().replace("      actions: read\n", "")
-    caller = tmp_path / "caller.yml"
-    caller.write_text(re.sub("# with: .*", inputs, short))
-    files = project.files() | {"fewer.py": "from tools import TOOLS\ndel TOOLS[2]"}
-    config = files.pop("drift-bot.toml") + 'labels.batch = "wait"\n'
-    repository = hub.add_repository("acme/demo", files | {"my agent/bot.toml": config})
-    # Its own copy of the config names other tools, and would let anything pass.
-    loosened = config.replace("tools:TOOLS", "fewer:TOOLS") + "fail-on = []\n"
-    pull = repository.open_pull(project.pins(alpha=2) | {"my agent/bot.toml": loosened})
-
-    run = actions.on_pull(caller, pull, "labeled")
-    assert (run.jobs["recall"], run.jobs["measure"]) == ("success", "success")
-    assert "`actions: read`" in run.log and run.outputs["node-version"] == "22"
-    [measured] = json.loads((run.artifacts / "drift-bot/report.json").read_text())["targets"]
-    assert [span["name"] for span in measured["base"]["offset_map"]] == ["alpha", "beta", "gamma"]
-    assert (run.jobs["gate"], pull.labels) == ("failure", ["wait"])
-
-    pull.label("prefix:accepted")
-    event = repository.enqueue(pull)
-    group = {"sha": event["merge_group"]["head_sha"], "ref": event["merge_group"]["head_ref"]}
-    hub.writes.clear()
-    queued = actions.run(caller, "merge_group", event, repository, **group)
-    assert (queued.jobs["measure"], queued.jobs["gate"]) == ("success", "success")
-    assert ("same interface: accepted" in queued.log, hub.writes) == (True, [])
 
 
 def test_a_batch_is_released_on_schedule_and_never_in_a_dry_run(
