@@ -1,8 +1,9 @@
+import gc
 import os
 
 import pytest
 
-pytest_plugins = ["tests.support.sdks"]
+pytest_plugins = ["tests.support.reuse", "tests.support.sdks"]
 
 # Nothing under test may phone home, or download an interpreter.
 os.environ.update(
@@ -16,11 +17,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # The suite also runs inside Actions, whose own event and token are not the tests' business.
 for name in [name for name in os.environ if name.startswith("GITHUB_")]:
     del os.environ[name]
-
-
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("DRIFT_BOT_CACHE", str(tmp_path / "drift-bot-cache"))
+# Collecting tests makes many objects and little garbage.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +27,11 @@ def certificates_only_for_registries(request, monkeypatch):
     if not request.node.get_closest_marker("registry"):
         for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"):
             monkeypatch.delenv(name, raising=False)
+
+
+def pytest_collection_finish():
+    """What has been imported stays to the end, so the garbage collector need not look at it."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

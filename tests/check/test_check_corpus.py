@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.optional import need_program, need_python
 from tests.support.repos import CASES, CORPUS, corpus_repo, expected
+from tests.support.reuse import shared_bytecode
 
 pytestmark = pytest.mark.registry
 # An import with a transitive culprit, a Node command, and an MCP server.
@@ -23,7 +24,9 @@ ONE_OF_EACH = [
 @pytest.fixture(scope="module")
 def shared_cache(tmp_path_factory):
     """Other cases' bytecode and node_modules must change no answer, and they save time."""
-    return str(tmp_path_factory.mktemp("cache"))
+    cache = tmp_path_factory.mktemp("cache")
+    with shared_bytecode(cache):
+        yield str(cache)
 
 
 @pytest.mark.parametrize("case", CASES if os.environ.get("WHOLE_CORPUS") else ONE_OF_EACH)

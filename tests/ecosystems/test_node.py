@@ -18,6 +18,7 @@ from drift_bot.measure.plans import config_at
 from drift_bot.measure.workbench import Plan, workbench
 from drift_bot.render.sampling import sample_once
 from tests.ecosystems.trees import relock, run, versions
+from tests.support.github_spec import DOWNLOADS
 from tests.support.npm import npm_registry
 from tests.support.optional import missing, need_program
 from tests.support.repos import Repo
@@ -68,10 +69,11 @@ def registry():
 
 
 @pytest.fixture(scope="module")
-def programs(pytestconfig):
+def programs():
     """For each package manager, a folder with its program. All workers and later runs share it."""
     wanted = {name.replace(" ", "-"): package for name, (package, _) in MANAGERS.items() if package}
-    home = pytestconfig.cache.mkdir(f"managers-{key(wanted)[:12]}")
+    home = DOWNLOADS / f"managers-{key(wanted)[:12]}"
+    home.mkdir(parents=True, exist_ok=True)
     with (home / "claim").open("w") as claim:
         fcntl.flock(claim, fcntl.LOCK_EX)
         if not (home / "fetched").exists():
