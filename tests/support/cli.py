@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "drift_bot"]
 _MOST_SECONDS = 400
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tests.support.warm"])
+_FORKS.set_forkserver_preload(["tests.support.cli", "tests.support.warm"])
 
 
 @dataclass

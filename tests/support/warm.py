@@ -13,17 +13,28 @@ from genai_prices.data_snapshot import get_snapshot
 
 import drift_bot
 from drift_bot.cli.main import main
+from drift_bot.impact import rules
+from drift_bot.measure import stored
 from drift_bot.report import templating
 
 # The rest are scripts, or run inside a project.
 _NOT_LIBRARIES = ("__main__", ".probe", ".guard")
+# drift-bot imports these only when it first needs them.
+_LIBRARIES = """
+configparser ctypes dateutil.parser dotenv github inotify_simple jsonschema nodesemver
+packaging.requirements regex rich.console rich.progress trustme wcmatch.glob yaml
+"""
 
 
 def _warm_up():
     for module in pkgutil.walk_packages(drift_bot.__path__, "drift_bot."):
         if not any(part in module.name for part in _NOT_LIBRARIES):
             importlib.import_module(module.name)
+    for name in _LIBRARIES.split():
+        importlib.import_module(name)
     get_snapshot()
+    stored._own_code()
+    rules._bundled()
     for path in templating.TEMPLATES.glob("*.j2"):
         templating.load_template(path.name)
     gc.freeze()
