@@ -112,7 +112,7 @@ def test_inactive_shims_are_passed_over(repo, tmp_path):
         (shims / name).write_text("#!/bin/sh\necho 'pyenv: command not found' >&2; exit 127")
         (shims / name).chmod(0o755)
     env = {"PATH": f"{shims}{os.pathsep}{os.environ['PATH']}"}
-    assert repo.check("--python", ">=3.11", env=env).target["verdict"] == "cosmetic"
+    assert repo.check("--no-blame", "--python", ">=3.11", env=env).target["verdict"] == "cosmetic"
 
 
 def test_a_registry_outage_is_an_error_and_never_broken(repo, monkeypatch):
@@ -183,5 +183,7 @@ def test_being_stopped_in_the_middle_of_an_install(repo, tmp_path, ending):
     eventually(lambda: not any(map(is_running, pids.read_text().split())))
     assert contents(repo.path) == before
     if ending == signal.SIGKILL:  # it could not clean up, so the next check must
-        assert repo.check(env={"TMPDIR": str(scratch)}).target["verdict"] == "cosmetic"
+        assert (
+            repo.check("--no-blame", env={"TMPDIR": str(scratch)}).target["verdict"] == "cosmetic"
+        )
     assert not list(Path(scratch).glob("drift-bot-*"))

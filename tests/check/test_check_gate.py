@@ -72,7 +72,7 @@ TOOLS = [kit.tool(name, "Find things.") for name in order]
 def test_curing_an_instability_travels_alone(repo):
     repo.bump(UNSTABLE)
     repo.bump("1.0")
-    assert gate(repo.check()) == (0, "cosmetic", "dependencies", "prefix:ship-alone")
+    assert gate(repo.check("--no-blame")) == (0, "cosmetic", "dependencies", "prefix:ship-alone")
 
 
 def test_a_monorepo_skips_what_did_not_change_and_names_what_it_did_not_measure(repo):
@@ -96,9 +96,8 @@ def test_flags_need_no_config_and_reach_the_program(tmp_path):
     tools = "import kit, os\nTOOLS = [kit.tool('t', os.environ['WHAT'])]"
     repo = KitRepo(tmp_path, {"drift-bot.toml": "", "tools.py": tools})
     repo.bump(COSMETIC)
-    assert (
-        repo.check("--import", "tools:TOOLS", "--env", "WHAT=a=b").target["verdict"] == "cosmetic"
-    )
+    flags = "--no-blame", "--import", "tools:TOOLS", "--env", "WHAT=a=b"
+    assert repo.check(*flags).target["verdict"] == "cosmetic"
     ran = repo.check()
     assert (ran.code, "drift-bot init" in ran.stderr) == (2, True)
 
@@ -118,7 +117,7 @@ def test_updating_the_pin_file_accepts_a_cosmetic_change(repo):
     repo.write(repo.pins(kit=COSMETIC))
     assert repo.run("pin").code == 0
     repo.commit()
-    assert repo.check().target["waiver"] == "pinned"
+    assert repo.check("--no-blame").target["waiver"] == "pinned"
 
 
 def test_an_install_command_with_a_file_of_its_own(tmp_path):
