@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from drift_bot.batch.queue import UNCONFIRMED
-from drift_bot.block.finding import Finding
+from drift_bot.block import Finding
 from drift_bot.report.codec import dump_report
 from tests.support import github_pins
 from tests.support.github_batch import measure_batch, release

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from drift_bot.conversation.digest import whole_digest
+from drift_bot.conversation import whole_digest
 from drift_bot.measure.difference import between, between_sides
 from drift_bot.render.rendering import Failed, Renderings
 from drift_bot.render.sampling import agree, may_be_chance

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import msgspec
 import pytest
 
-from drift_bot.block.model import BlockError
+from drift_bot.block import BlockError
 from drift_bot.render.rendering import Rendering, Sample, Seeds
 from drift_bot.render.stability import assess, masked, masked_pair, worse_than
 from tests.render.fuzz import with_other_value

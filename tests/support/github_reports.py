@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from drift_bot import __version__
-from drift_bot.block.encoding import sha256
-from drift_bot.block.finding import Finding
+from drift_bot.block import Finding, sha256
 from drift_bot.check import CheckOptions, check
 from drift_bot.core.config.selection import Selection
 from drift_bot.core.progress import Progress
