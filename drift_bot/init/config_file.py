@@ -147,6 +147,10 @@ def next_step(trial: Trial) -> str:
         return "Start the service that it needs, and give its address in `env` and `network`."
     if re.search(r"CLINotFound|: not found|ENOENT.*spawn|spawn.*ENOENT", trial.output):
         return "It starts a program that is not installed. Add that to its dependencies."
+    if "ssl_transport_security" in trial.output:
+        return "It speaks gRPC, which cannot be captured. Use a client that speaks HTTP."
+    if "root/sudo" in trial.output:
+        return "Claude Code refuses `bypassPermissions` to root. Run drift-bot as another user."
     if CALL in trial.target.source[1] and not trial.failed_to_load:
         return (
             """Add real arguments after the name, as in '{"text": "hello"}'. """

@@ -25,7 +25,7 @@ from drift_bot.init.evidence import Evidence
 from drift_bot.init.guess import Guess
 from drift_bot.init.plan import ProjectPlan
 from drift_bot.init.preview import Outcome, Previewer
-from drift_bot.init.settings import copy_of_example, settings_of
+from drift_bot.init.settings import copy_of_example, path_to_own_module, settings_of
 from drift_bot.init.trial import Trial, cause_in, describe
 from drift_bot.measure.install import Installed, install
 from drift_bot.measure.workbench import Plan, Workbench
@@ -205,6 +205,7 @@ class Runner:
             whole = merge_keys(self._plan.keys_of({**keys, **self._install_keys}), {"env": dummies})
             trial = self._run(Trial(whole, self._plan.target_of(whole), dummies=dummies), guess)
             asked = self._settings.asked_for(trial.output) if trial.has_crashed else {}
+            asked |= path_to_own_module(project, trial.problem)
             hosts = [host for host in trial.refused if host not in trial.target.network]
             if lacking := {name: asked[name] for name in asked if name not in trial.target.env}:
                 dummies = {**dummies, **lacking}

@@ -162,6 +162,15 @@ def copy_of_example(project: SourceProject, problem: str) -> str:
     return ""
 
 
+def path_to_own_module(project: SourceProject, problem: str) -> dict[str, str]:
+    """A module that Python did not find may be the project's own, in a folder such as src."""
+    for name in re.findall(r"No module named '(\w+)'", problem):
+        for file in project.files:
+            if found := re.match(rf"(.+?)/{name}(\.py$|/)", file):
+                return {"PYTHONPATH": found[1]}
+    return {}
+
+
 def _assignments(text: str) -> list[tuple[str, str, str]]:
     """Each line's comment sign if it has one, its name and its value."""
     return [

@@ -214,3 +214,19 @@ def on_message(text: str):
     said, targets = init(repo)
     assert [keys.get("answers") for keys in targets.values()] == [None, ['{"to":"b"}']]
     assert "Seen: 2 of 2 agents." in said
+
+
+def test_a_private_method_whose_module_counts_from_another_folder(repo):  # noqa: F811
+    source = (
+        DESK.partition("def greet")[0]
+        + """
+import duties
+class Clerk:
+    def __ask(self, text: str): client.messages.create(duties.GREET, text)
+"""
+    )
+    commit(repo, source, **{"lib/duties.py": "GREET = 'You greet each customer.'"})
+    assert init(repo)[1]["agent"] == {
+        "capture": "drift-bot-call desk:Clerk.__ask",
+        "env": {"PYTHONPATH": "lib"},
+    }

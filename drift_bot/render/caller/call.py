@@ -88,6 +88,8 @@ def load(reference: str) -> Any:
             value = next(item for key, item in value.items() if _key_name(key) == step)
         elif isinstance(value, (list, tuple)):
             value = value[int(step)]
+        elif step.startswith("__") and not hasattr(value, step):  # Python renames a private method
+            value = getattr(value, f"_{type(value).__name__}{step}")
         else:
             value = getattr(value, step)
     return value
