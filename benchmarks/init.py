@@ -9,7 +9,6 @@ where runs cannot be contained.
 """
 
 import argparse
-import os
 import re
 import statistics
 import subprocess
@@ -32,25 +31,20 @@ COUNT = re.compile(r"(?m)^Seen: (\d+) of (\d+) agent")
 
 
 class Stopwatch(Progress):
-    """Adds up the seconds, and the CPU seconds, in which nothing is being installed or built."""
+    """Adds up the seconds in which nothing is being installed or built."""
 
     def __init__(self) -> None:
-        self.seconds = self.cpu_seconds = 0.0
+        self.seconds = 0.0
         self.steps: list[str] = []
         self._installs = 0
-        self._last = self.now()
+        self._last = time.monotonic()
         self._lock = threading.Lock()
-
-    @staticmethod
-    def now() -> tuple[float, float]:
-        return time.monotonic(), sum(os.times()[:4])
 
     def lap(self, installs_begun: int = 0) -> None:
         with self._lock:
-            before, self._last = self._last, self.now()
+            before, self._last = self._last, time.monotonic()
             if not self._installs:
-                self.seconds += self._last[0] - before[0]
-                self.cpu_seconds += self._last[1] - before[1]
+                self.seconds += self._last - before
             self._installs += installs_begun
 
     @contextmanager
@@ -66,11 +60,11 @@ class Stopwatch(Progress):
 
 
 def measure(name: str, commit: str, source: str, folder: Path) -> tuple[bool, float]:
-    """Whether every agent was seen, and the CPU seconds after the install."""
+    """Whether every agent was seen, and the seconds after the install."""
     clone = folder / name.replace("/", "+")
     subprocess.run(["git", "clone", "-q", "--no-checkout", source.format(name), clone], check=True)
     subprocess.run(["git", "checkout", "-q", commit], cwd=clone, check=True)
-    watch, started = Stopwatch(), Stopwatch.now()
+    watch = Stopwatch()
     try:
         said = initialise(clone, InitOptions(Selection(), WorkflowChoices()), watch)
     except DriftBotError as error:
@@ -79,12 +73,8 @@ def measure(name: str, commit: str, source: str, folder: Path) -> tuple[bool, fl
     (folder / f"{clone.name}.txt").write_text("\n".join([*watch.steps, said]))
     count = COUNT.search(said)
     seen, found = map(int, count.groups()) if count else (0, 0)
-    print(
-        f"{name}: {seen} of {found} agents. After the install {watch.seconds:.0f} s and "
-        f"{watch.cpu_seconds:.0f} CPU s; in all {watch.now()[1] - started[1]:.0f} CPU s",
-        flush=True,
-    )
-    return 0 < seen == found, watch.cpu_seconds
+    print(f"{name}: {seen} of {found} agents, {watch.seconds:.0f} s after the install", flush=True)
+    return 0 < seen == found, watch.seconds
 
 
 def main() -> None:
@@ -102,7 +92,7 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         results = [measure(name, commit, options.source, folder) for name, commit in applications]
     print(f"Every agent seen in {sum(whole for whole, _ in results)} of {len(results)}")
-    print(f"Median after the install: {statistics.median(cpu for _, cpu in results):.0f} CPU s")
+    print(f"Median after the install: {statistics.median(took for _, took in results):.0f} s")
 
 
 if __name__ == "__main__":
