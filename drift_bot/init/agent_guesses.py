@@ -17,7 +17,7 @@ from drift_bot import sandbox
 from drift_bot.core.sdks import MODEL_SDK
 from drift_bot.ecosystems.documents import document, strings, table
 from drift_bot.init import programs, routes
-from drift_bot.init.guess import CALL, Call, Guess, is_maintenance
+from drift_bot.init.guess import CALL, CallCommand, Guess, is_maintenance
 from drift_bot.init.inventory import Component, runs_something
 from drift_bot.init.programs import NEXT, Listener, dependencies, import_name
 from drift_bot.init.source.code import EXTENSION, Codebase
@@ -123,7 +123,7 @@ class AgentGuesses:
                         yield self._post(route, server, program.text, starts)
         for module in code.modules.values():
             if "streamlit" in module.loads and not self._is_risky(module.file):
-                call = Call((module.file,), imports=self._imports(module))
+                call = CallCommand((module.file,), imports=self._imports(module))
                 name = posixpath.basename(module.file).removesuffix(".py")
                 guess = Guess("agent", {}, frozenset(), name, is_program=True).making(call)
                 variables = [one for one in module.symbols.values() if one.kind == "variable"]
@@ -242,13 +242,13 @@ class AgentGuesses:
             names.append(json.dumps(values))
         start, code = (app or symbol).module, self.code
         app_name = self._reference(app) if app else ""
-        call = Call(tuple(names), self._caller(symbol), app_name, (), self._imports(start))
+        call = CallCommand(tuple(names), self._caller(symbol), app_name, (), self._imports(start))
         keys = {"env": import_name(code, start)[1] if code.is_python else {}}
         guess = Guess("agent", keys, frozenset(), name, is_object=symbol.kind == "variable")
         return guess.making(call)
 
     def _find_imports(self, start: SourceFile) -> tuple[str, ...]:
-        """See `Call.imports`."""
+        """See `CallCommand.imports`."""
         code = self.code
         modules = code.loaded_by(start)
         own = [import_name(code, module)[0] for module in modules if code.is_python]

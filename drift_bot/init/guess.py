@@ -21,7 +21,7 @@ _MAIN = re.compile(
 
 
 @dataclass(frozen=True)
-class Call:
+class CallCommand:
     """A command of `drift-bot-call`."""
 
     names: tuple[str, ...]
@@ -57,13 +57,13 @@ class Guess:
     """The servers or agents that it may lead to. It is not tried once others have shown them."""
     name: str = ""
     """For its target, in a project that gets several."""
-    call: Call | None = None
+    call: CallCommand | None = None
     """The same through `drift-bot-call`, which a preview can try."""
     is_program: bool = False
     is_object: bool = False
     """It runs an agent object, and none of the application's code around that."""
 
-    def making(self, call: Call) -> "Guess":
+    def making(self, call: CallCommand) -> "Guess":
         return replace(self, keys={**self.keys, "capture": call.command}, call=call)
 
 

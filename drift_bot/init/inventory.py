@@ -132,7 +132,9 @@ def _agent(owner: Symbol, calls: list[Node], *, builds: bool = False) -> Compone
     is_python = owner.file.endswith(".py")
     is_in_method = "." in owner.name and (not is_python or "self" in owner.text.partition(")")[0])
     # In Python the mark goes around the function, so that it sees the arguments.
-    nodes = [call.children[0] if is_python else call for call in calls]
+    nodes = calls
+    if is_python:
+        nodes = [call.children[0] for call in calls]
     marks = tuple(Mark(owner.module, node.span, builds, is_in_method) for node in nodes)
     return Component("agent", name or owner.name, owner.file, calls[0].line, "", owner, marks=marks)
 
@@ -186,7 +188,9 @@ def _agents_behind(
     found = []
     for caller in dict.fromkeys(caller for caller, _ in callers):
         calls = [call for owner, call in callers if owner is caller]
-        groups = [[call] for call in calls] if builds else _by_prompt(code, caller, calls)
+        groups = [[call] for call in calls]
+        if not builds:
+            groups = _by_prompt(code, caller, calls)
         own = [_agent(caller, group, builds=builds) for group in groups]
         found += _agents_behind(code, caller, own[0], depth + 1) if len(own) == 1 else own
     if len(prompts - {frozenset()}) > 1 or len(found) > len(callers):
@@ -218,7 +222,9 @@ def _agents_of_class(code: Codebase, method: Symbol, agent: Component) -> list[C
         for owner, call in made:
             one = _agent(owner, [call], builds=True)
             found.append(replace(one, marks=one.marks + agent.marks))
-    return [replace(one, method=name) for one in found] if len(found) > 1 else []
+    if len(found) < 2:
+        return []
+    return [replace(one, method=name) for one in found]
 
 
 def runs_something(call: Node) -> bool:

@@ -22,10 +22,9 @@ from drift_bot.core.config.model import Target
 from drift_bot.core.errors import DriftBotError
 from drift_bot.core.process import Child
 from drift_bot.core.tree import Tree
-from drift_bot.dialects import Answer, parse_requests
-from drift_bot.dialects import Call as ToolCall
+from drift_bot.dialects import Answer, Call, parse_requests
 from drift_bot.init.evidence import Evidence
-from drift_bot.init.guess import Call
+from drift_bot.init.guess import CallCommand
 from drift_bot.render.environment import usual_base_urls
 from drift_bot.render.idle import threads_of
 from drift_bot.render.program import Program
@@ -40,7 +39,7 @@ _SESSION_SECONDS = 3600
 _LAST_LINE = "drift-bot-call: end of the preview"
 
 
-class Outcome(msgspec.Struct):
+class Preview(msgspec.Struct):
     failed: bool = True
     read_input: bool = False
     suspects: list[str] = []
@@ -83,7 +82,7 @@ class _Model:
         self.given.append(text)
         with suppress(ValueError):  # the user's own answer may be plain text
             if tool:
-                return Answer(calls=(ToolCall(tool.name, json.loads(text)),), number=number)
+                return Answer(calls=(Call(tool.name, json.loads(text)),), number=number)
         return Answer(text, number=number)
 
 
@@ -106,7 +105,7 @@ class Previewer:
         self._open.close()
         self._started_for = None
 
-    def preview(self, tree: Tree, target: Target, call: Call, evidence: Evidence) -> Outcome:
+    def preview(self, tree: Tree, target: Target, call: CallCommand, evidence: Evidence) -> Preview:
         self._evidence = evidence
         self._start(tree, target, call)
         model = _Model(evidence, target.answers)
@@ -125,16 +124,16 @@ class Previewer:
         evidence.read_notes(folder)
         if tree.after_run:
             tree.after_run(self._run.sandbox.written())
-        outcome = Outcome()
+        outcome = Preview()
         with suppress(OSError, msgspec.DecodeError):  # it died
-            outcome = msgspec.json.decode(place.with_suffix(".result").read_bytes(), type=Outcome)
+            outcome = msgspec.json.decode(place.with_suffix(".result").read_bytes(), type=Preview)
         outcome.output, outcome.was_stopped = output, was_stopped
         outcome.branches = model.branches[:_MOST_BRANCHES]
         if not call.is_python:
             outcome.suspects = _named_in_trace(call.imports, output)
         return outcome
 
-    def _start(self, tree: Tree, target: Target, call: Call) -> None:
+    def _start(self, tree: Tree, target: Target, call: CallCommand) -> None:
         """Python forks for each call. Node keeps its modules, with the settings that they read."""
         needs = None if call.is_python else [target.env, call.stubs]
         if self._started_for == (tree.root, call.program, needs):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from drift_bot.init import marks
 from drift_bot.init.evidence import Evidence
 from drift_bot.init.guess import Guess
 from drift_bot.init.plan import ProjectPlan
-from drift_bot.init.preview import Outcome, Previewer
+from drift_bot.init.preview import Preview, Previewer
 from drift_bot.init.settings import copy_of_example, path_to_own_module, settings_of
 from drift_bot.init.trial import Trial, cause_in, describe
 from drift_bot.measure.install import Installed, install
@@ -63,7 +64,8 @@ class Runner:
         self._may_add_hosts = network
         self._settings = settings_of(plan.project)
         self._agents = [one for one in plan.survey.definitions if one.kind == "agent"]
-        self._marks = list(dict.fromkeys(mark for one in self._agents for mark in one.marks))
+        every_mark = chain.from_iterable(agent.marks for agent in self._agents)
+        self._marks = list(dict.fromkeys(every_mark))
         self._previewer = Previewer()
         self._installs: dict[Hashable, Installed | DriftBotError] = {}
         self._builds: dict[tuple[Path, str | None], DriftBotError | None] = {}
@@ -226,7 +228,7 @@ class Runner:
         evidence = Evidence(self._agents, self._marks)
         trial, runs = replace(trial, evidence=evidence), 0
 
-        def run(tree: Tree, target: Target) -> Outcome | Renderings:
+        def run(tree: Tree, target: Target) -> Preview | Renderings:
             nonlocal runs
             env = {**tree.env, **marks.NODE_ENVIRONMENT, **({GUESS: "1"} if guess else {})}
             if not (guess and guess.call):

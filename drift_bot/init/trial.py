@@ -11,7 +11,7 @@ from drift_bot.core.errors import Broken, DriftBotError
 from drift_bot.core.secrets import redact
 from drift_bot.init.evidence import Evidence
 from drift_bot.init.inventory import Component
-from drift_bot.init.preview import Outcome
+from drift_bot.init.preview import Preview
 from drift_bot.render.rendering import Ending, RenderError, Renderings
 from drift_bot.report.phrases import clipped
 
@@ -44,7 +44,7 @@ class Trial:
     """The part of `env` that we made up."""
     was_installed: bool = True
     evidence: Evidence = field(default_factory=Evidence)
-    preview: Outcome | None = None
+    preview: Preview | None = None
     """Set if it was only a preview. Then nothing was rendered."""
 
     @property

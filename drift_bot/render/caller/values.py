@@ -198,8 +198,10 @@ def _projects_model() -> Any:
     for file in sorted(_PROJECT.rglob("*.py")):
         with contextlib.suppress(Exception):  # the next one may do
             nodes = list(ast.walk(ast.parse(file.read_bytes()))) if is_own_file(str(file)) else []
-            imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
-            modules = {alias.name: node.module or "" for node in imports for alias in node.names}
+            modules: dict[str, str] = {}
+            for node in nodes:
+                if isinstance(node, ast.ImportFrom):
+                    modules.update((alias.name, node.module or "") for alias in node.names)
             for call in (node for node in nodes if isinstance(node, ast.Call)):
                 name = getattr(call.func, "id", "")
                 if re.match(_MODEL_CLASS, f"{modules.get(name)}.{name}"):
