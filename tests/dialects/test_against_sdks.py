@@ -117,7 +117,7 @@ def test_the_definitions_are_not_stale(tmp_path):
 
     def derive():
         subprocess.run([*python_command(), script, tmp_path], check=True)
-        return {file.name: file.read_text() for file in tmp_path.iterdir()}
+        return {file.name: file.read_text() for file in tmp_path.glob("*.json")}
 
     committed = (ROOT / "drift_bot/dialects/definitions").glob("*.json")
     derived = remembered(derive, PINS, script.read_text(), sys.version)

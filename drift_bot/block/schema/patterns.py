@@ -384,6 +384,8 @@ class _Search:
             case "ASSERT" | "ASSERT_NOT" as name, (1, body):  # With -1, it looks behind.
                 ahead = enter((_Group(body),))
                 return _join("and", [ahead if name == "ASSERT" else _negate(ahead), enter(then)])
+            case "FAILURE", _:  # Newer Pythons parse `(?!)` to this.
+                return False
             case "AT", anchor if str(anchor).startswith("AT_BEGINNING"):
                 return at_start and enter(then)
             case "AT", anchor if str(anchor) == "AT_END_STRING":

@@ -71,7 +71,7 @@ def parse_toml(data: bytes, origin: str) -> dict[str, Any]:
 
 def convert(table: object, kind: type[T], origin: str) -> T:
     """Turn a TOML table into a Config or a part of one, or say which key is wrong."""
-    if issubclass(kind, Config) and isinstance(table, dict):
+    if isinstance(kind, type) and issubclass(kind, Config) and isinstance(table, dict):
         table = _with_defaults(table, origin)
     try:
         return msgspec.convert(table, kind)
