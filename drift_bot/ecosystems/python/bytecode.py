@@ -87,6 +87,8 @@ class Bytecode:
         """Compile the sources that runs had to compile themselves, for later runs."""
         missed, self._missed = self._missed, set()
         missed &= self._package_of.keys()
+        if not missed:
+            return  # without waiting for another tree's turn to end
         with _turn:
             # The other side's run has most likely missed the same files.
             for package in {self._package_of[file] for file in missed}:
